@@ -68,14 +68,23 @@ ProgressThread::ProgressThread(std::function<void()> notify)
   keepUcxDescriptorsFromChildren();
   watch(epoll_, wakeUp_.get(), kWakeUp);
   thread_ = std::thread([this] { run(); });
+  exitHook_.emplace([this] {
+    stop();
+    return finished_.get_future();
+  });
 }
 
 ProgressThread::~ProgressThread() {
-  submit([this] { stopping_ = true; });
+  stop();
   thread_.join();
 }
 
+void ProgressThread::stop() {
+  submit([this] { stopping_ = true; });
+}
+
 void ProgressThread::openLink(uint32_t id, Settings settings, const Device* device) {
+  if (device != nullptr) ExitHook::precedeCuda();
   submit([this, id, settings = std::move(settings), device] {
     const LoggedErrors log;
     try {
@@ -169,6 +178,7 @@ void ProgressThread::run() {
   }
   links_.clear();
   contexts_.clear();
+  finished_.set_value_at_thread_exit();
 }
 
 void ProgressThread::runCommands() {

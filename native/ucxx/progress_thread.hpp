@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 #include <unordered_map>
@@ -16,6 +18,7 @@
 
 #include "common/descriptor.hpp"
 #include "ucxx/event.hpp"
+#include "ucxx/exit_hook.hpp"
 #include "ucxx/heartbeats.hpp"
 #include "ucxx/link.hpp"
 
@@ -52,6 +55,7 @@ class ProgressThread {
   using Command = std::function<void()>;
 
   void submit(Command command);
+  void stop();
   void run();
   void runCommands();
   bool progressLinks();
@@ -78,7 +82,9 @@ class ProgressThread {
   Heartbeats heartbeats_;
   bool stopping_ = false;
 
+  std::promise<void> finished_;
   std::thread thread_;
+  std::optional<ExitHook> exitHook_;
 };
 
 }  // namespace gx
