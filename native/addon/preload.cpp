@@ -2,6 +2,7 @@
 // This is native because a worker thread's process.env is not the real environment.
 #include <dlfcn.h>
 #include <napi.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <cstdlib>
@@ -11,6 +12,8 @@
 #include <vector>
 
 namespace {
+
+constexpr int kLoadFlags = RTLD_NOW | RTLD_NODELETE;
 
 constexpr std::array<std::pair<const char*, const char*>, 5> kSettings{{
     // Leaves SIGHUP, and the faults that WebAssembly relies on, to Node.
@@ -22,6 +25,19 @@ constexpr std::array<std::pair<const char*, const char*>, 5> kSettings{{
     {"UCX_LOG_FILE", "stderr"},
     {"UCX_LOG_LEVEL", "error"},
 }};
+
+/// As they load, UCX's memory hooks test themselves: they grow the heap by a page, and shrink it again even if that
+/// failed. V8 now and then maps its code right behind the heap, which would so lose a page that is in use. Under a data
+/// limit of exactly 0, Linux moves the heap's end neither way but still maps memory, and malloc makes do with that.
+void* loadWithHeapFixed(const std::string& path) {
+  rlimit usual{};
+  getrlimit(RLIMIT_DATA, &usual);
+  const rlimit none{0, usual.rlim_max};
+  setrlimit(RLIMIT_DATA, &none);
+  void* library = dlopen(path.c_str(), kLoadFlags);
+  setrlimit(RLIMIT_DATA, &usual);
+  return library;
+}
 
 Napi::Value versionOf(Napi::Env env, void* library) {
   const auto get = reinterpret_cast<const char* (*)()>(dlsym(library, "ucp_get_version_string"));
@@ -38,15 +54,16 @@ Napi::Value load(const Napi::CallbackInfo& info) {
   // Changing the environment is not safe once UCX, on behalf of another thread, may be reading it.
   if (void* loaded = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD)) return versionOf(info.Env(), loaded);
   std::vector settings(kSettings.begin(), kSettings.end());
-  // Patching mmap costs 400 ms at load, and can crash at exit. But RDMA's registration cache depends on it.
-  if (info[1].ToBoolean()) settings.emplace_back("UCX_MEM_EVENTS", "n");
+  // Patching mmap costs 400 ms at load. But RDMA's registration cache depends on it.
+  const bool mayHookMemory = !info[1].ToBoolean() || std::getenv("UCX_MEM_EVENTS") != nullptr;
+  if (!mayHookMemory) settings.emplace_back("UCX_MEM_EVENTS", "n");
   std::vector<const char*> added;
   for (const auto& [name, value] : settings) {
     if (std::getenv(name) != nullptr) continue;
     setenv(name, value, 0);
     added.push_back(name);
   }
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_NODELETE);
+  void* library = mayHookMemory ? loadWithHeapFixed(path) : dlopen(path.c_str(), kLoadFlags);
   for (const char* name : added) unsetenv(name);
   if (library == nullptr) throw Napi::Error::New(info.Env(), dlerror());
   return versionOf(info.Env(), library);

@@ -25,4 +25,7 @@ add_addon(c_peer "${TESTS}/gpu" c_peer.cpp)
 add_addon(emulated_c_peer "${TESTS}/emulated" c_peer.cpp)
 set_target_properties(emulated_c_peer PROPERTIES OUTPUT_NAME c_peer)
 
-add_custom_target(test_addons DEPENDS c_peer emulated_c_peer caller emulated_caller emulated_exchange emulator_self_test)
+add_addon(heap_wall "${TESTS}/emulated" heap_wall.cpp)
+
+add_custom_target(test_addons
+  DEPENDS c_peer emulated_c_peer caller emulated_caller emulated_exchange emulator_self_test heap_wall)
