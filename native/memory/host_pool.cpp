@@ -1,17 +1,13 @@
 #include "memory/host_pool.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <map>
 #include <mutex>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "common/error.hpp"
+#include "memory/host_pages.hpp"
 
 namespace gx {
 namespace {
@@ -23,35 +19,11 @@ constexpr size_t kCacheLimit = 384 * kMiB;
 constexpr size_t kTrimStep = 32 * kMiB;
 /// Above this, cached blocks of other sizes are freed to pay for a fresh one, so the cache adds little to the peak.
 constexpr size_t kCacheSlack = 16 * kMiB;
-/// Larger blocks bypass malloc, whose arenas would keep them after they are freed.
-constexpr size_t kMappedFrom = size_t{32} << 10;
-
-constexpr size_t kHugePage = 2 * kMiB;
 
 /// Eight sizes between each power of two and the next.
 size_t sizeClass(size_t size) {
   const size_t step = std::max(std::bit_floor(size) / 8, Buffer::kAlignment);
   return std::max((size + step - 1) / step, size_t{1}) * step;
-}
-
-uint8_t* obtain(size_t capacity) {
-  void* data = capacity < kMappedFrom
-                   ? std::aligned_alloc(Buffer::kAlignment, capacity)
-                   : mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == nullptr || data == MAP_FAILED) {
-    throw Error("OUT_OF_MEMORY", "could not allocate " + std::to_string(capacity) + " bytes of host memory");
-  }
-  // A fault for each small page of a fresh block costs several times as much as filling it.
-  if (capacity >= kHugePage) madvise(data, capacity, MADV_HUGEPAGE);
-  return static_cast<uint8_t*>(data);
-}
-
-void surrender(uint8_t* data, size_t capacity) {
-  if (capacity < kMappedFrom) {
-    std::free(data);
-  } else {
-    munmap(data, capacity);
-  }
 }
 
 class HostPool final : public Pool {
@@ -71,7 +43,7 @@ class HostPool final : public Pool {
     const auto shelf = shelves_.lower_bound(wanted);
     const bool reusable = shelf != shelves_.end() && shelf->first <= wanted + (wanted / 8);
     if (!reusable) evict(wanted, kCacheSlack);
-    const auto [data, capacity] = reusable ? take(shelf) : std::pair(obtain(wanted), wanted);
+    const auto [data, capacity] = reusable ? take(shelf) : std::pair(pages_.obtain(wanted), wanted);
     usage_.inUse += capacity;
     return std::make_shared<Buffer>(*this, data, size, capacity);
   }
@@ -87,16 +59,15 @@ class HostPool final : public Pool {
   using Shelves = std::map<size_t, std::vector<uint8_t*>>;
 
   void recycle(uint8_t* data, size_t capacity, Fences) noexcept override {
-    {
-      const std::scoped_lock lock(mutex_);
-      usage_.inUse -= capacity;
-      if (usage_.cached + capacity <= kCacheLimit) {
-        shelves_[capacity].push_back(data);
-        usage_.cached += capacity;
-        return;
-      }
+    std::unique_lock lock(mutex_);
+    usage_.inUse -= capacity;
+    if (usage_.cached + capacity <= kCacheLimit) {
+      shelves_[capacity].push_back(data);
+      usage_.cached += capacity;
+      return;
     }
-    surrender(data, capacity);
+    if (HostPages::isMapped(capacity)) lock.unlock();
+    pages_.surrender(data, capacity);
   }
 
   std::pair<uint8_t*, size_t> take(Shelves::iterator shelf) {
@@ -113,12 +84,13 @@ class HostPool final : public Pool {
       const auto fullest =
           std::ranges::max_element(shelves_, {}, [](const auto& shelf) { return shelf.first * shelf.second.size(); });
       const auto [data, capacity] = take(fullest);
-      surrender(data, capacity);
+      pages_.surrender(data, capacity);
       freed += capacity;
     }
   }
 
   mutable std::mutex mutex_;
+  HostPages pages_;
   Shelves shelves_;
   Usage usage_;
   /// Since the last trim().

@@ -28,6 +28,7 @@ class Scatter {
         blocks_.push_back({&input.table, rows, std::exchange(placed, placed + rows.count), {}, {}});
       }
     }
+    if (job.isScattered()) packer.expect(std::min<size_t>(placed, blocks_.size() * job.placement.partitions));
     picks_ = pool.allocate((placed + (blocks_.size() * BlockSort::kOverrun)) * sizeof(uint16_t));
     if (!job.ties.empty()) ties_.emplace(job.placement, job.ties);
   }

@@ -22,6 +22,11 @@ void prefetch(const Column& column, Range rows) {
 Packer::Packer(const Target& target, uint32_t partitions, int64_t pieceBytes)
     : target_(target), pieceBytes_(pieceBytes), lastPiece_(partitions), weighed_(target.nodes.size()) {}
 
+void Packer::expect(size_t runs) {
+  steps_.reserve(runs);
+  pieces_.reserve(std::min(runs, lastPiece_.size()));
+}
+
 int64_t Packer::weigh(const Run& run) {
   std::ranges::fill(weighed_, Extent{});
   run.withRows([&](auto rows) { measure(target_.layout(), *run.input, rows, weighed_.data()); });
@@ -54,7 +59,7 @@ void Packer::add(uint32_t partition, const Run& run, std::span<const Extent> ext
 void Packer::endBlock() { blockEnds_.push_back(steps_.size()); }
 
 void Packer::startPiece(uint32_t partition) {
-  pieces_.emplace_back(target_, partition);
+  pieces_.emplace_back(target_, partition, scratch_);
   lastPiece_[partition] = pieces_.size();
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <vector>
 
 #include "memory/buffer.hpp"
+#include "memory/scratch.hpp"
 #include "rows/packed.hpp"
 #include "rows/piece.hpp"
 #include "rows/target.hpp"
@@ -16,6 +18,9 @@ class Packer {
  public:
   /// A partition's rows are split into pieces of at most about `pieceBytes`, or of one row.
   Packer(const Target& target, uint32_t partitions, int64_t pieceBytes);
+
+  /// Makes room for about so many runs, so that its lists need not grow.
+  void expect(size_t runs);
 
   /// About the bytes that `run` would add.
   int64_t weigh(const Run& run);
@@ -43,10 +48,11 @@ class Packer {
 
   const Target& target_;
   int64_t pieceBytes_;
-  std::vector<Piece> pieces_;
+  Scratch scratch_;
+  std::pmr::vector<Piece> pieces_{&scratch_};
   /// For each partition, one more than the index of its last piece, or 0.
   std::vector<size_t> lastPiece_;
-  std::vector<Step> steps_;
+  std::pmr::vector<Step> steps_{&scratch_};
   std::vector<size_t> blockEnds_;
   /// The extents of the run that was weighed last.
   std::vector<Extent> weighed_;

@@ -15,7 +15,8 @@ uint8_t* prepare(uint8_t* body, Region region, bool clearAll) {
 
 }  // namespace
 
-Piece::Piece(const Target& target, uint32_t partition) : target_(&target), extents_(target.nodes.size()) {
+Piece::Piece(const Target& target, uint32_t partition, std::pmr::memory_resource& scratch)
+    : target_(&target), extents_(target.nodes.size(), &scratch), cursors_(&scratch) {
   packed_.partition = partition;
 }
 

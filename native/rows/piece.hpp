@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -30,7 +31,7 @@ struct Run {
 /// One table in the making. Runs are reserved, then the body is allocated, written in the same order, and finished.
 class Piece {
  public:
-  Piece(const Target& target, uint32_t partition);
+  Piece(const Target& target, uint32_t partition, std::pmr::memory_resource& scratch);
 
   [[nodiscard]] uint32_t partition() const { return packed_.partition; }
   [[nodiscard]] std::span<const Extent> extents() const { return extents_; }
@@ -53,8 +54,8 @@ class Piece {
   void forEachValue(const Target::Node& node, const Visit& visit);
 
   const Target* target_;
-  std::vector<Extent> extents_;
-  std::vector<Cursor> cursors_;
+  std::pmr::vector<Extent> extents_;
+  std::pmr::vector<Cursor> cursors_;
   /// Only kept when there are dictionaries, whose used codes are found by walking the runs again.
   std::vector<Run> runs_;
   std::map<size_t, Values> values_;
