@@ -58,13 +58,15 @@ const GROWTH = {
   'sources: 100 to 1,000, of 4 MiB each': (times) => [times * 400 * MiB, 8, times * 100],
 };
 console.log('\n| Ten times the | Seconds | Ratio | Peak memory |\n|---|---|---|---|');
-for (const [name, sized] of Object.entries(GROWTH)) {
-  const runs = [1, 10].map((times) => ours(...sized(times)));
+function compare(name, measure) {
+  const runs = [1, 10].map(measure);
   const seconds = runs.map(({write, read}) => write + read);
   const cells = [
     seconds.map((time) => time.toFixed(1)).join(', '),
     `${(seconds[1] / seconds[0]).toFixed(1)}x`,
-    runs.map(({peakMemory}) => mebibytes(peakMemory)).join(', '),
+    runs.flatMap(({peakMemory}) => (peakMemory ? mebibytes(peakMemory) : [])).join(', '),
   ];
   console.log(`| ${name} | ${cells.join(' | ')} |`);
 }
+compare('data, for the plain file: 1 to 10 GiB', (times) => plain(times * GiB));
+for (const [name, sized] of Object.entries(GROWTH)) compare(name, (times) => ours(...sized(times)));

@@ -130,6 +130,39 @@ test('a thousand partitions share a file, and thousands of tables in one are fou
   t.is(await countIds(deep.read()), 2560);
 });
 
+test('hundreds of outputs share files, and each gives back its own room, on disk and under spill.limit', async (t) => {
+  const {output, read, files} = await spillingFor(t, {memoryLimit: 256 * KiB, limit: 48 * MiB});
+  const tasks = sequence(300).map((i) => output({taskId: `task ${i}`}));
+  for (const round of [0, 1]) {
+    for (const [i, task] of tasks.entries()) await task.write(idsOnly(64 * KiB, i + round * 16 * KiB));
+  }
+  await Promise.all(tasks.map((task) => task.end()));
+  t.is(files().length, 64 + 4);
+  const onDisk = () =>
+    files().reduce((bytes, path) => bytes + (statSync(path, {throwIfNoEntry: false})?.blocks ?? 0) * 512, 0);
+  t.true(onDisk() > 36 * MiB);
+
+  // Every shared file keeps some of its outputs.
+  for (const [i, task] of tasks.entries()) if (i % 10) task.abort();
+  await until(() => onDisk() < 8 * MiB);
+  await writeAll(output(), idsOnly(40 * MiB));
+  t.is(await countIds(read()), 10 * MiB);
+  for (let i = 0; i < tasks.length; i += 10) t.is(await countIds(read({taskId: `task ${i}`}), i), 32 * KiB);
+  await until(() => files().length === 0);
+});
+
+for (const [where, memoryLimit] of Object.entries({'in memory': 512 * MiB, 'on disk': 32 * MiB})) {
+  test(`tables that wait ${where} take no room on the heap, and their partitions little`, async (t) => {
+    const options = {partitions: 8000, writes: 24, memoryLimit};
+    const args = ['--expose-gc', fromRoot('test/programs/waiting-tables.js'), JSON.stringify(options)];
+    const {heapBytes, tables, spilledBytes} = JSON.parse((await execute(process.execPath, args)).stdout);
+    t.log(`${heapBytes >> 10} KiB for ${tables} tables`);
+    t.true(tables >= 5 * options.partitions);
+    t.is(spilledBytes > 0, where === 'on disk');
+    t.true(heapBytes > 0 && heapBytes < options.partitions * KiB);
+  });
+}
+
 test('rows that idle outputs are gathering do not keep the others from writing', async (t) => {
   const {output, read} = await spillingFor(t, {memoryLimit: MiB, stallTimeout: 1});
   const tasks = sequence(40).map((i) => output({taskId: `task ${i}`}));

@@ -63,6 +63,8 @@ Napi::Value expose(const Napi::CallbackInfo& info) {
       [blocks = Blocks::of(info.Env()), id = toInteger(info[0])](Napi::Env, void*) { blocks->release(id); });
 }
 
+void detach(const Napi::CallbackInfo& info) { info[0].As<Napi::ArrayBuffer>().Detach(); }
+
 void release(const Napi::CallbackInfo& info) {
   if (info[1].IsArrayBuffer()) info[1].As<Napi::ArrayBuffer>().Detach();
   Blocks::of(info.Env())->release(toInteger(info[0]));
@@ -109,6 +111,7 @@ void exportBlocks(Napi::Env env, Napi::Object exports) {
   exports["copy"] = exported(env, copy);
   exports["expose"] = exported(env, expose);
   exports["release"] = exported(env, release);
+  exports["detach"] = exported(env, detach);
   exports["trimPool"] = exported(env, trimPool);
   exports["poolUsage"] = exported(env, poolUsage);
 }

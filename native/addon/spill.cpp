@@ -38,11 +38,22 @@ Napi::Value read(const Napi::CallbackInfo& info) {
       addBlock);
 }
 
+Napi::Value discard(const Napi::CallbackInfo& info) {
+  return runInBackground(
+      Napi::Object::New(info.Env()),
+      [file = static_cast<int>(toInteger(info[0])), offset = toInteger(info[1]), size = toInteger(info[2])] {
+        discardExtent(file, offset, size);
+        return true;
+      },
+      [](Napi::Env env, bool) { return env.Undefined(); });
+}
+
 }  // namespace
 
 void exportSpill(Napi::Env env, Napi::Object exports) {
   exports["writeExtents"] = exported(env, write);
   exports["readExtent"] = exported(env, read);
+  exports["discardExtent"] = exported(env, discard);
 }
 
 }  // namespace gx::addon

@@ -1,5 +1,6 @@
 #include "spill/extents.hpp"
 
+#include <fcntl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -61,6 +62,11 @@ BufferRef readExtent(int file, int64_t offset, size_t size, uint32_t expected) {
   }
   if (checksum({buffer->data(), size}) != expected) throw Error("CORRUPT_DATA", "it is damaged: a checksum differs");
   return buffer;
+}
+
+void discardExtent(int file, int64_t offset, int64_t size) {
+  while (fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size) != 0 && errno == EINTR) {
+  }
 }
 
 }  // namespace gx

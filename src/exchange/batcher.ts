@@ -2,7 +2,8 @@ import {setImmediate} from 'node:timers/promises';
 import {type JobOptions, type NativePlacement, Rule} from '../native/types.js';
 import type {Budget, Holder, Wait} from '../store/budget.js';
 import type {Meter} from '../stream/stats.js';
-import {type Outcome, pack} from '../table/kernel.js';
+import {pack} from '../table/kernel.js';
+import type {Outcome} from '../table/outcome.js';
 import {overheadBytes, type Packed, releaseAll, sharePacked} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {packedSlice, type Slice, subSlice} from '../table/slice.js';
@@ -27,7 +28,7 @@ const LINGER = 2;
 export interface BatcherHost extends Holder {
   readonly budget: Budget;
   readonly meter: Meter;
-  /** Takes over a finished table. */
+  /** Takes over a finished table, but only copies its header. */
   emit(table: Packed): void;
   hasHungryReader(): boolean;
   failed(error: unknown): void;
@@ -249,13 +250,15 @@ export class Batcher {
     const period = rule === Rule.RoundRobin ? partitions : ties && 2 ** 32;
     const placement = period ? {...this.placement, seed: this.#rowsPlaced % period} : this.placement;
 
-    const {pieces, rowsTaken} = await this.#pack(slices, {placement, budgetBytes, pieceBytes: this.#pieceBytes});
-    this.#rowsPlaced += sum(pieces, (piece) => piece.rows);
+    const outcome = await this.#pack(slices, {placement, budgetBytes, pieceBytes: this.#pieceBytes});
     // The gathered rows are in the pieces now, and should not be counted twice.
     this.host.meter.buffer(-this.#held.bytes);
     this.#held.bytes = 0;
-    for (const piece of pieces) this.host.emit(piece);
-    return rowsTaken;
+    outcome.handOver((piece) => {
+      this.#rowsPlaced += piece.rows;
+      this.host.emit(piece);
+    });
+    return outcome.rowsTaken;
   }
 
   #clearGathered(): void {

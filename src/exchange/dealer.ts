@@ -28,7 +28,6 @@ export class Dealer {
     private readonly host: DealerHost,
   ) {
     this.#cursor = new Cursor(log, {ready: () => this.deal(), failed: (error) => host.failed(error)});
-    log.stopRetaining();
   }
 
   isDoneWith(destination: Destination): boolean {

@@ -23,21 +23,28 @@ export interface DestinationHost {
   readonly shape: Shape | undefined;
   /** Whether another reader may come, and start from the first table. */
   readonly retains: boolean;
+  sharesOf(destination: Destination): Share[];
   /** Whether no table will be added to its logs from now on. */
   isExhausted(destination: Destination): boolean;
   hungry(destination: Destination): void;
   /** A reader has come or gone. */
   changed(destination: Destination): void;
+  /** A reader has read it to its end, or given it up. Called once. */
+  delivered(): void;
   settled(destination: Destination, error?: ExchangeError): void;
 }
 
+const NO_CURSORS: readonly never[] = [];
+
 /** One reader's way through its logs, and the stream to it once it has come. */
 export class Destination {
-  #cursors: {cursor: Cursor; partition?: number}[] = [];
+  /** Only while it has a reader; until then, its logs expect one. */
+  #cursors: readonly {cursor: Cursor; partition?: number}[] = NO_CURSORS;
   #turn = 0;
   #sender: TableSender | undefined;
   #peer: string | undefined;
   #sentSchema = false;
+  /** Whether some reader has read it to its end, or given it up. */
   #wasDelivered = false;
   /** What became of the last reader, while the output retains. */
   #last: {fate: Fate; error?: ExchangeError} | undefined;
@@ -45,20 +52,14 @@ export class Destination {
 
   constructor(
     readonly index: number,
-    private readonly shares: readonly Share[],
     private readonly host: DestinationHost,
   ) {
-    this.#rewind();
+    for (const {log} of host.sharesOf(this)) log.expect();
   }
 
   /** Final. */
   get fate(): Fate | undefined {
     return this.#fate;
-  }
-
-  /** Whether some reader has read it to its end, or given it up. */
-  get wasDelivered(): boolean {
-    return this.#wasDelivered;
   }
 
   /** The address of its latest reader. */
@@ -72,7 +73,8 @@ export class Destination {
 
   /** How many tables it has yet to take. */
   get backlog(): number {
-    return sum(this.#cursors, ({cursor}) => cursor.log.end - cursor.position);
+    if (this.#sender || this.#fate) return sum(this.#cursors, ({cursor}) => cursor.log.end - cursor.position);
+    return sum(this.host.sharesOf(this), ({log}) => log.end);
   }
 
   get isHungry(): boolean {
@@ -92,7 +94,7 @@ export class Destination {
 
     const sender = new TableSender(stream, {granted: () => this.pump(), closed: (error) => this.#onClosed(error)});
     [this.#sender, this.#peer, this.#sentSchema] = [sender, stream.peer, false];
-    for (const {cursor} of this.#cursors) cursor.setPresent(true);
+    this.#openCursors();
     this.host.changed(this);
     sender.accept(this.host.partitioning);
     this.pump();
@@ -146,28 +148,39 @@ export class Destination {
   }
 
   #onReaderGone(fate: Fate, error?: ExchangeError): void {
-    this.#wasDelivered ||= fate !== 'lost';
+    if (fate !== 'lost' && !this.#wasDelivered) {
+      this.#wasDelivered = true;
+      this.host.delivered();
+    }
     if (!this.host.retains) return this.#settle(fate, error);
+    for (const {log} of this.host.sharesOf(this)) log.expect();
     this.#sender = undefined;
     this.#last = {fate, error};
-    this.#rewind();
+    this.#closeCursors();
     this.host.changed(this);
   }
 
-  #rewind(): void {
-    this.#closeCursors();
+  #openCursors(): void {
     const events = {ready: () => this.pump(), failed: (error: ExchangeError) => this.#failReader(error)};
-    this.#cursors = this.shares.map(({log, partition}) => ({cursor: new Cursor(log, events), partition}));
+    this.#cursors = this.host.sharesOf(this).map(({log, partition}) => ({cursor: new Cursor(log, events), partition}));
+    for (const {cursor} of this.#cursors) {
+      cursor.setPresent(true);
+      cursor.log.stopExpecting();
+    }
   }
 
   #closeCursors(): void {
-    for (const {cursor} of this.#cursors.splice(0)) cursor.close();
+    const cursors = this.#cursors;
+    this.#cursors = NO_CURSORS;
+    for (const {cursor} of cursors) cursor.close();
   }
 
   #settle(fate: Fate, error?: ExchangeError): void {
+    const wasExpected = !this.#sender;
     this.#fate = fate;
     this.#sender = undefined;
     this.#closeCursors();
+    if (wasExpected) for (const {log} of this.host.sharesOf(this)) log.stopExpecting();
     this.host.changed(this);
     this.host.settled(this, this.#wasDelivered ? undefined : error);
   }

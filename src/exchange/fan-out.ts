@@ -4,7 +4,7 @@ import {Shelf} from '../store/shelf.js';
 import type {Store} from '../store/store.js';
 import {TableLog} from '../store/table-log.js';
 import {windowFor} from '../stream/sender.js';
-import {type ExchangeStats, Meter} from '../stream/stats.js';
+import {type ExchangeStats, type Meter, PartitionMeters} from '../stream/stats.js';
 import type {Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {Dealer} from './dealer.js';
@@ -39,10 +39,10 @@ export class FanOut implements DestinationHost {
   shape: Shape | undefined;
   retains: boolean;
   /** By partition. Those of a broadcast share one. */
-  readonly #meters: readonly Meter[];
+  readonly #meters: PartitionMeters;
   readonly #logs: readonly TableLog[];
   readonly #dealer: Dealer | undefined;
-  readonly #undelivered: Set<Destination>;
+  #undelivered: number;
   #ended = false;
   #unsettled: number;
 
@@ -52,28 +52,24 @@ export class FanOut implements DestinationHost {
     this.partitioning = options.signature;
     this.retains = options.retain ?? false;
 
-    this.#meters = Array.from({length: isBroadcast ? 1 : scheme.count}, () => new Meter());
+    this.#meters = new PartitionMeters(isBroadcast ? 1 : scheme.count);
     const shelf = new Shelf(options.store, {
       label: options.label,
       buffered: (partition, bytes) => {
         meter.buffer(bytes);
-        this.#meterOf(partition)?.buffer(bytes);
+        if (partition !== UNASSIGNED) this.#meters.buffer(partition, bytes);
       },
       spilled: (partition, bytes) => {
         meter.spill(bytes);
-        this.#meterOf(partition)?.spill(bytes);
+        if (partition !== UNASSIGNED) this.#meters.spill(partition, bytes);
         options.onSpill?.(bytes);
       },
     });
     this.#logs = Array.from({length: isBroadcast ? 1 : readers}, () => new TableLog(shelf));
     this.#dealer = scheme.spread === 'any' ? this.#makeDealer(shelf) : undefined;
-    this.destinations = Array.from(
-      {length: readers},
-      (_, index) => new Destination(index, this.#sharesOf(index), this),
-    );
-    this.#undelivered = new Set(this.destinations);
-    this.#unsettled = readers;
-    if (!this.retains) this.stopRetaining();
+    this.destinations = Array.from({length: readers}, (_, index) => new Destination(index, this));
+    this.#undelivered = this.#unsettled = readers;
+    if (this.retains) for (const log of this.#logs) log.expect();
   }
 
   get isSettled(): boolean {
@@ -100,8 +96,9 @@ export class FanOut implements DestinationHost {
   }
 
   stopRetaining(): void {
+    if (!this.retains) return;
     this.retains = false;
-    for (const log of this.#logs) log.stopRetaining();
+    for (const log of this.#logs) log.stopExpecting();
   }
 
   /** Drops everything, and tells the readers why. */
@@ -111,13 +108,13 @@ export class FanOut implements DestinationHost {
   }
 
   partitionStats(): ExchangeStats[] {
-    return Array.from({length: this.options.scheme.count}, (_, p) => this.#meters[p % this.#meters.length].read());
+    return Array.from({length: this.options.scheme.count}, (_, p) => this.#meters.read(p % this.#meters.count));
   }
 
   /** The partition that holds the most, and whether anyone is reading it. */
   fullest(): {partition: number; bytes: number; peer: string | undefined} {
     const {scheme, meter} = this.options;
-    const sizes = this.#meters.map(({bufferedBytes}) => bufferedBytes);
+    const sizes = Array.from({length: this.#meters.count}, (_, p) => this.#meters.read(p).bufferedBytes);
     const largest = sizes.reduce((best, size, p) => (size > sizes[best] ? p : best), 0);
     const slowest = (): number =>
       this.destinations.reduce((worst, next) => (next.backlog > worst.backlog ? next : worst)).index;
@@ -125,6 +122,13 @@ export class FanOut implements DestinationHost {
     const {hasReader, peer} = this.destinations[partition % this.destinations.length];
     const bytes = scheme.spread === 'rows' ? sizes[partition] : meter.bufferedBytes;
     return {partition, bytes, peer: hasReader ? peer : undefined};
+  }
+
+  sharesOf({index}: Destination): Share[] {
+    const {scheme, readers} = this.options;
+    if (scheme.spread !== 'all') return [{log: this.#logs[index]}];
+    const copies = Math.max(Math.ceil((scheme.count - index) / readers), 0);
+    return Array.from({length: copies}, (_, i) => ({log: this.#logs[0], partition: index + i * readers}));
   }
 
   isExhausted(destination: Destination): boolean {
@@ -138,8 +142,10 @@ export class FanOut implements DestinationHost {
 
   changed(destination: Destination): void {
     this.#dealerFor(destination)?.update(destination);
-    const isNews = destination.wasDelivered && this.#undelivered.delete(destination);
-    if (isNews && this.#undelivered.size === 0) this.options.delivered();
+  }
+
+  delivered(): void {
+    if (--this.#undelivered === 0) this.options.delivered();
   }
 
   settled(destination: Destination, error?: ExchangeError): void {
@@ -148,21 +154,10 @@ export class FanOut implements DestinationHost {
   }
 
   #file(table: Packed, origin = table.block.device): void {
-    this.#meters[table.partition].countTable(table);
+    this.#meters.countTable(table);
     this.#logs[table.partition % this.#logs.length].append(table, origin);
     if (this.options.scheme.spread === 'all') this.#pumpAll();
     else this.destinations[table.partition % this.destinations.length].pump();
-  }
-
-  #meterOf(partition: number): Meter | undefined {
-    return partition === UNASSIGNED ? undefined : this.#meters[partition];
-  }
-
-  #sharesOf(reader: number): Share[] {
-    const {scheme, readers} = this.options;
-    if (scheme.spread !== 'all') return [{log: this.#logs[reader]}];
-    const copies = Math.max(Math.ceil((scheme.count - reader) / readers), 0);
-    return Array.from({length: copies}, (_, i) => ({log: this.#logs[0], partition: reader + i * readers}));
   }
 
   #makeDealer(shelf: Shelf): Dealer {

@@ -132,6 +132,7 @@ export class Reader implements Feed {
         origin.accepted?.();
         this.#agree(origin.label, partitioning);
       },
+      decode: (message) => this.inbox.decode(message),
       shapeFor: (sent) => {
         if (this.#mergeBy) bindOrder(this.#mergeBy, sent);
         return this.inbox.agreeOn(sent);

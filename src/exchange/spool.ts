@@ -29,7 +29,7 @@ export class Spool {
       new Shelf(store, {label, buffered: (_, bytes) => meter.buffer(bytes), spilled: (_, bytes) => onSpill(bytes)}),
     );
     this.#cursor = new Cursor(this.#log, {ready: () => this.#ready?.resolve(), failed: close});
-    this.#log.stopRetaining();
+
     this.#host = {
       budget: store.budget,
       meter,

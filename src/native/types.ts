@@ -174,6 +174,8 @@ export interface Addon {
   copy(block: number, kind: MemoryKind, device: number | undefined): Promise<number>;
   expose(block: number): ArrayBuffer;
   release(block: number, exposed?: ArrayBuffer): void;
+  /** Frees an ArrayBuffer now. */
+  detach(buffer: ArrayBufferLike): void;
   trimPool(): void;
   poolUsage(kind?: MemoryKind, device?: number): {inUse: number; cached: number};
 
@@ -213,6 +215,7 @@ export interface Addon {
   writeExtents(file: number, offset: number, parts: readonly (number | Uint8Array)[]): Promise<Uint32Array>;
   /** Gives a host block. */
   readExtent(file: number, offset: number, byteLength: number, checksum: number): Promise<number>;
+  discardExtent(file: number, offset: number, byteLength: number): Promise<void>;
 
   blockAddress(block: number): bigint;
   /** The export holds references of its own to `blocks`, and its offsets are 0. */

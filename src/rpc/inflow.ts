@@ -42,6 +42,7 @@ export class Inflow implements Feed {
     const events: ReceiverEvents = {
       isUnpartitioned: true,
       accepted: ignore,
+      decode: (message) => inbox.decode(message),
       shapeFor: (sent) => inbox.agreeOn(sent),
       placeFor: (memory) => this.#landing.placeFor(memory),
       completed: () => {

@@ -27,12 +27,12 @@ export class Cursor {
   #isReading = false;
   #idleTime = 0;
 
-  /** The log must still be retaining. */
+  /** The log must have dropped no table. */
   constructor(
     readonly log: TableLog,
     private readonly events: CursorEvents,
   ) {
-    log.cursors.add(this);
+    log.add(this);
     this.#setBehind(true);
   }
 
@@ -99,9 +99,9 @@ export class Cursor {
     const {log} = this;
     this.#isReading = true;
     try {
-      let record = this.#records.shift() ?? log.records[log.records.findIndex(({end}) => end > this.#next)];
+      let record = this.#records.shift() ?? (log.records.all().find(({end}) => end > this.#next) as SpillRecord);
       while (record.level > 0) {
-        this.#records.unshift(...(await readIndex(record, this.#next, log.shelf.files)));
+        this.#records.unshift(...(await readIndex(record, this.#next, log.shelf.space)));
         // Its files may have closed with it.
         if (this.#state === 'closed') return;
         record = this.#records.shift() as SpillRecord;

@@ -1,5 +1,7 @@
 import type {Block} from '../native/block.js';
+import {Device} from '../native/device.js';
 import type {Loan, TableFacts} from '../stream/sender.js';
+import {overheadBytes} from '../table/packed.js';
 import type {Extent} from './spill-file.js';
 
 /** A table in a log. What describes it stays the same when its body moves. */
@@ -36,4 +38,23 @@ export class Holding {
   #letGo(): void {
     if (--this.#holds === 0) this.onFree();
   }
+}
+
+/** Of an entry that is in memory. */
+export function holdingOf(entry: Entry): Holding {
+  return entry.place as Holding;
+}
+
+/** What spilling it gives back to the budget. */
+export function costOf(entry: Entry): number {
+  return holdingOf(entry).isParked ? 0 : entry.bytes + overheadBytes(entry.shape);
+}
+
+/** A device or the host as a number, and back. */
+export function numberOf(device: Device | undefined): number {
+  return device?.number ?? -1;
+}
+
+export function deviceOf(number: number): Device | undefined {
+  return number < 0 ? undefined : Device.numbered(number);
 }

@@ -3,7 +3,9 @@ import type {Loan, TableFacts} from '../stream/sender.js';
 import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {Holding} from './entry.js';
-import {type Extent, SpillFiles} from './spill-file.js';
+import type {Cells} from './number-queue.js';
+import type {Extent, SpillFile} from './spill-file.js';
+import type {FileSeries, SpillSpace} from './spill-space.js';
 import type {Store} from './store.js';
 import type {TableLog} from './table-log.js';
 
@@ -17,31 +19,47 @@ export interface Ledger {
 
 /** One owner's part of a store: what the logs of an output share. */
 export class Shelf {
-  readonly files: SpillFiles;
+  readonly #files: FileSeries = [];
 
   constructor(
     private readonly store: Store,
     readonly ledger: Ledger,
-  ) {
-    this.files = new SpillFiles(store.space);
+  ) {}
+
+  get space(): SpillSpace {
+    return this.store.space;
   }
 
-  /** Takes over `block`, and accounts for it without waiting. */
-  hold(block: Block, shape: Shape, partition: number, isParked = false): Holding {
-    const {budget, spiller} = this.store;
-    const bytes = block.byteLength;
-    const account = (sign: 1 | -1): void => {
-      if (isParked) return spiller?.countParked(sign * (bytes + overheadBytes(shape)));
-      this.ledger.buffered(partition, sign * bytes);
-      budget.adjust(sign * (bytes + overheadBytes(shape)));
-    };
-    account(1);
-    return new Holding(block, isParked, () => account(-1));
+  get cells(): Cells {
+    return this.store.cells;
+  }
+
+  /** Counts a table that comes into memory, without waiting, or with a `sign` of -1 one that leaves it. */
+  account(shape: Shape, partition: number, bytes: number, sign: 1 | -1): void {
+    this.ledger.buffered(partition, sign * bytes);
+    this.store.budget.adjust(sign * (bytes + overheadBytes(shape)));
+  }
+
+  /** Takes over `block`, which has been accounted for. */
+  hold(block: Block, shape: Shape, partition: number): Holding {
+    return new Holding(block, false, () => this.account(shape, partition, block.byteLength, -1));
+  }
+
+  /** Takes over `block`, a copy on the host of a table that leaves its device. */
+  park(block: Block, shape: Shape): Holding {
+    const cost = block.byteLength + overheadBytes(shape);
+    this.store.spiller?.countParked(cost);
+    return new Holding(block, true, () => this.store.spiller?.countParked(-cost));
   }
 
   load(extent: Extent, {partition, shape}: TableFacts, isWanted: () => boolean): Loan {
     const buffered = (bytes: number): void => this.ledger.buffered(partition, bytes);
     return this.store.loader.load(extent, overheadBytes(shape), buffered, isWanted);
+  }
+
+  /** The caller must let it go. */
+  fileForWriting(): SpillFile {
+    return this.space.forWriting(this.#files);
   }
 
   noteChange(log: TableLog): void {

@@ -1,8 +1,9 @@
 import type {Block} from '../native/block.js';
 import {windowFor} from '../stream/sender.js';
-import {type Entry, type Holding} from './entry.js';
+import {type Entry, holdingOf} from './entry.js';
 import {encodeIndex, encodeTables, recordAt, recordsToIndex} from './records.js';
-import type {Extent, SpillFiles} from './spill-file.js';
+import type {Shelf} from './shelf.js';
+import type {Extent} from './spill-file.js';
 import type {TableLog} from './table-log.js';
 
 /** A log's oldest tables in memory, from number `first`. Readers may take them while they are being spilled. */
@@ -24,8 +25,8 @@ export async function park(portions: readonly Portion[]): Promise<void> {
 }
 
 /** Moves the tables to disk, in two writes: their bodies, then the records that list them. A failure moves nothing. */
-export async function writeOut(files: SpillFiles, portions: readonly Portion[]): Promise<void> {
-  const file = files.forWriting();
+export async function writeOut(shelf: Shelf, portions: readonly Portion[]): Promise<void> {
+  const file = shelf.fileForWriting();
   try {
     await withHostCopies(
       portions.flatMap(({entries}) => entries),
@@ -52,7 +53,7 @@ interface Draft {
 function draftRecords({log, first, entries}: Portion, bodies: readonly Extent[]): Draft[] {
   const drafts: Draft[] = [];
   // One new record may complete a run at every level, so as many indexes are written as are due.
-  for (let records = log.records, run; (run = recordsToIndex(records));) {
+  for (let records = log.records.all(), run; (run = recordsToIndex(records));) {
     const [{first: from, level}, {end}] = [run[0], run[run.length - 1]];
     drafts.push({bytes: encodeIndex(run), commit: (extent) => log.addIndex(recordAt(extent, from, end, level + 1))});
     records = records.filter((record) => record.first >= end);
@@ -67,10 +68,6 @@ function draftRecords({log, first, entries}: Portion, bodies: readonly Extent[])
     });
   }
   return drafts;
-}
-
-export function holdingOf(entry: Entry): Holding {
-  return entry.place as Holding;
 }
 
 async function withHostCopies(

@@ -1,17 +1,20 @@
 import {asExchangeError} from '../errors.js';
-import {overheadBytes} from '../table/packed.js';
+
 import {publisher} from '../util/diagnostics.js';
 import {MiB, sum} from '../util/sizes.js';
 import type {Budget} from './budget.js';
-import type {Entry} from './entry.js';
+import {costOf, type Entry, holdingOf} from './entry.js';
 import type {Shelf} from './shelf.js';
-import {holdingOf, park, type Portion, writeOut} from './spill-batch.js';
+import {park, type Portion, writeOut} from './spill-batch.js';
 import type {TableLog} from './table-log.js';
 
 /** How long writes wait for a reader that takes nothing. */
 export const PATIENCE = 1000;
 /** Time is counted in ticks, so that a pause of our own is not charged to a reader. */
 const TICK = 125;
+
+/** Each table of a batch is a few objects until it has been written, and many would outlive V8's young generation. */
+const BATCH_TABLES = 512;
 
 const publishSpill = publisher('spill');
 
@@ -88,7 +91,7 @@ export class Spiller {
 
   /** The logs that have something to spill, by owner; those with the most are last. */
   #chooseVictims(): TableLog[] {
-    const sized = Array.from(this.#candidates, (log) => ({log, bytes: sum(log.spillable(), costOf)}));
+    const sized = Array.from(this.#candidates, (log) => ({log, bytes: log.spillableBytes}));
     for (const {log, bytes} of sized) if (bytes === 0) this.#candidates.delete(log);
     const byOwner = new Map<Shelf, TableLog[]>();
     for (const {log} of sized.filter(({bytes}) => bytes > 0).sort((a, b) => b.bytes - a.bytes)) {
@@ -107,7 +110,8 @@ export class Spiller {
       const entries: Entry[] = [];
       for (const entry of log.spillable()) {
         entries.push(entry);
-        if ((room -= costOf(entry)) <= 0) break;
+        const cost = costOf(entry);
+        if (cost > 0 && (room -= Math.max(cost, this.#batchBytes / BATCH_TABLES)) <= 0) break;
       }
       if (room > 0) victims.pop();
       if (entries.every((entry) => costOf(entry) === 0)) continue;
@@ -123,14 +127,9 @@ export class Spiller {
     const entries = portions.flatMap((portion) => portion.entries).filter((entry) => !holdingOf(entry).isParked);
     const fitsOnHost = this.#parkedBytes + sum(entries, costOf) <= this.budget.limit;
     const to = fitsOnHost && entries.every((entry) => holdingOf(entry).block.device) ? 'host' : 'disk';
-    const {files, ledger} = portions[0].log.shelf;
+    const {shelf} = portions[0].log;
     const moved = to === 'host' ? entries : portions.flatMap((portion) => portion.entries);
-    await (to === 'host' ? park(portions) : writeOut(files, portions));
-    publishSpill(() => ({owner: ledger.label, bytes: sum(moved, ({bytes}) => bytes), to}));
+    await (to === 'host' ? park(portions) : writeOut(shelf, portions));
+    publishSpill(() => ({owner: shelf.ledger.label, bytes: sum(moved, ({bytes}) => bytes), to}));
   }
-}
-
-/** What spilling it gives back to the budget. */
-function costOf(entry: Entry): number {
-  return holdingOf(entry).isParked ? 0 : entry.bytes + overheadBytes(entry.shape);
 }

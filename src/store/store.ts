@@ -4,7 +4,8 @@ import {invalid, isObject, requireAmount, requireObject, requireText} from '../u
 import {MiB} from '../util/sizes.js';
 import {Budget} from './budget.js';
 import {Loader} from './loader.js';
-import {SpillSpace} from './spill-file.js';
+import {Cells} from './number-queue.js';
+import {SpillSpace} from './spill-space.js';
 import {PATIENCE, Spiller} from './spiller.js';
 
 export interface ServerOptions {
@@ -21,6 +22,7 @@ export interface ServerOptions {
 
 /** The memory and the disk that the outputs of a server or a group share. */
 export class Store {
+  readonly cells = new Cells();
   readonly budget: Budget;
   readonly loader: Loader;
   readonly spiller: Spiller | undefined;

@@ -1,6 +1,7 @@
 import type {Schema} from 'apache-arrow';
 import Queue from 'yocto-queue';
 import {conformance} from '../table/conformance.js';
+import {decodeSchemaMessage} from '../table/ipc/schema.js';
 import {PackedTable} from '../table/packed-table.js';
 import type {Packed} from '../table/packed.js';
 import {Shape} from '../table/shape.js';
@@ -36,7 +37,7 @@ export class Inbox {
   readonly #schema = new Deferred<Schema>();
   readonly #over = new Deferred();
   #shape: Shape | undefined;
-
+  #decoded: {message: Buffer; shape: Shape} | undefined;
   #changed: Deferred | undefined;
   #complete = false;
   #failure: {reason: unknown} | undefined;
@@ -56,6 +57,13 @@ export class Inbox {
 
   get isOver(): boolean {
     return this.hasFailed || (this.#complete && this.#arrivals.size === 0);
+  }
+
+  /** The shape in a stream's schema message. Most sources send the same bytes, and then share one. */
+  decode(message: Buffer): Shape {
+    if (!this.#decoded?.message.equals(message))
+      this.#decoded = {message: Buffer.from(message), shape: decodeSchemaMessage(message).shape};
+    return this.#decoded.shape;
   }
 
   /** The shape of every table in this inbox, which is that of the first stream to offer one. */

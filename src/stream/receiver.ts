@@ -4,7 +4,6 @@ import {callNative} from '../native/addon.js';
 import type {Block, Memory} from '../native/block.js';
 import type {Device} from '../native/device.js';
 import {conformance} from '../table/conformance.js';
-import {decodeSchemaMessage} from '../table/ipc/schema.js';
 import {packTogether} from '../table/kernel.js';
 import {NO_PARTITION, NODE_WORDS, overheadBytes, type Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
@@ -26,6 +25,8 @@ export interface ReceiverEvents {
   readonly isUnpartitioned?: boolean;
   /** May throw, to refuse a source that places its rows differently from the others. */
   accepted(partitioning: string): void;
+  /** The shape in a schema message. May throw. */
+  decode(message: Buffer): Shape;
   /** The shape that tables of `sent` are converted to. May throw. */
   shapeFor(sent: Shape): Shape;
   /** Where a table that was sent from `memory` should arrive: on a device, or else on the host. */
@@ -122,7 +123,7 @@ export class TableReceiver implements Supplier {
     } else if (this.#state !== 'receiving') {
       throw unexpected(message);
     } else if (message.type === 'schema' && !this.#shapes) {
-      const sent = decodeSchemaMessage(message.payload).shape;
+      const sent = this.events.decode(message.payload);
       this.#shapes = {sent, wanted: this.events.shapeFor(sent)};
     } else if (message.type === 'table' && this.#shapes) {
       this.#onTable(message, this.#shapes);

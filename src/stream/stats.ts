@@ -73,3 +73,43 @@ export class Meter {
     return {...this.#stats, blockedTime: this.#stats.blockedTime + waiting};
   }
 }
+
+const FIGURES = {rows: 0, tables: 1, bytes: 2, bufferedBytes: 3, peakBufferedBytes: 4, spilledBytes: 5};
+const STRIDE = Object.keys(FIGURES).length;
+
+/** The running figures of an output's partitions, which may be thousands, in one array. */
+export class PartitionMeters {
+  readonly #figures: Float64Array;
+
+  constructor(readonly count: number) {
+    this.#figures = new Float64Array(count * STRIDE);
+  }
+
+  countTable({partition, rows, block}: Packed): void {
+    this.#add(partition, FIGURES.rows, rows);
+    this.#add(partition, FIGURES.tables, 1);
+    this.#add(partition, FIGURES.bytes, block.byteLength);
+  }
+
+  /** Negative when bytes leave. */
+  buffer(partition: number, bytes: number): void {
+    const buffered = this.#add(partition, FIGURES.bufferedBytes, bytes);
+    const peak = partition * STRIDE + FIGURES.peakBufferedBytes;
+    this.#figures[peak] = Math.max(this.#figures[peak], buffered);
+  }
+
+  spill(partition: number, bytes: number): void {
+    this.#add(partition, FIGURES.spilledBytes, bytes);
+  }
+
+  read(partition: number): ExchangeStats {
+    const [rows, tables, bytes, bufferedBytes, peakBufferedBytes, spilledBytes] = this.#figures.subarray(
+      partition * STRIDE,
+    );
+    return {rows, tables, bytes, bufferedBytes, peakBufferedBytes, spilledBytes, blockedTime: 0};
+  }
+
+  #add(partition: number, figure: number, amount: number): number {
+    return (this.#figures[partition * STRIDE + figure] += amount);
+  }
+}

@@ -8,7 +8,8 @@ import {DictionaryMode, type Job, type JobOptions} from '../native/types.js';
 import {isObject} from '../util/arguments.js';
 import {KiB, MiB, sum} from '../util/sizes.js';
 import {conformance} from './conformance.js';
-import {movePacked, NODE_WORDS, type Packed, releaseAll, sharePacked} from './packed.js';
+import {Outcome} from './outcome.js';
+import {movePacked, type Packed, releaseAll, sharePacked} from './packed.js';
 import type {Shape} from './shape.js';
 import {conform, packedSlice, type Slice} from './slice.js';
 
@@ -18,13 +19,6 @@ const INLINE_BYTES = 128 * KiB;
 const BYTES_PER_THREAD = 8 * MiB;
 
 const beingRead = new Set<readonly Slice[]>();
-
-export interface Outcome {
-  /** By partition, and in order within each. */
-  pieces: Packed[];
-  /** Of the last slice, which `budgetBytes` may cut short. */
-  rowsTaken: number;
-}
 
 export interface PackOptions extends JobOptions {
   /** Callers' streams to wait for, besides those of the slices. */
@@ -40,7 +34,7 @@ export async function pack(shape: Shape, slices: readonly Slice[], options: Pack
   if (device) return packOnDevice(shape, slices, device, options);
   if (isSmall(shape, slices, options)) return packNow(shape, slices, options);
   const job = {...toJob(shape, slices, options), threads: threadsFor(slices, options)};
-  return toOutcome(shape, await awaitNative((native) => native.pack(job)));
+  return new Outcome(shape, await awaitNative((native) => native.pack(job)));
 }
 
 async function packOnDevice(
@@ -64,7 +58,7 @@ async function packOnDevice(
     // Not on the pack's own stream: its wait for the counts would tie up a pool thread, and other packs behind it.
     if (streams.length > 0)
       await device.run(() => Promise.all(streams.map((stream) => whenDone(device.number, stream))));
-    const outcome = toOutcome(shape, await device.run((native) => native.pack(job)), device);
+    const outcome = new Outcome(shape, await device.run((native) => native.pack(job)), device);
     const isBorrowing = slices.some(({columns}) => columns && 'words' in columns);
     if (!isBorrowing || options.into || outcome.pieces.length === 0) return outcome;
     // A slice may be all that keeps its columns from the garbage collector.
@@ -123,7 +117,7 @@ export async function copyTo(device: Device | undefined, shape: Shape, slice: Sl
 }
 
 export function packNow(shape: Shape, slices: readonly Slice[], options: JobOptions): Outcome {
-  return toOutcome(
+  return new Outcome(
     shape,
     callNative((native) => native.packNow(toJob(shape, slices, options))),
   );
@@ -162,21 +156,4 @@ function threadsFor(slices: readonly Slice[], {placement}: JobOptions): number {
 
 export function toJob(shape: Shape, slices: readonly Slice[], options: JobOptions): Job {
   return {layout: shape.layout, inputs: flatten(slices), ...options};
-}
-
-function toOutcome(shape: Shape, words: Float64Array, device?: Device): Outcome {
-  const pieces: Packed[] = [];
-  const stride = 3 + shape.nodes.length * NODE_WORDS;
-  for (let at = 1; at < words.length; at += stride) {
-    // Of several, a copy, or one piece that waits would keep the headers of all the others.
-    const header = words.length === 1 + stride ? words.subarray(at + 3) : words.slice(at + 3, at + stride);
-    pieces.push({
-      shape,
-      header,
-      block: new Block(words[at + 1], words[at + 2], device),
-      rows: header[0],
-      partition: words[at],
-    });
-  }
-  return {pieces, rowsTaken: words[0]};
 }
