@@ -48,7 +48,7 @@ const steps = {
   },
   torchrun: () => onHosts('torchrun', {}, {TORCHRUN: join(fromCondaForge('pytorch-cpu=2'), 'bin/torchrun')}),
   ucx() {
-    const files = ['exchange', 'group', 'processes', 'failures'].map((name) => `test/${name}.test.js`);
+    const files = ['exchange', 'group', 'processes', 'failures', 'ucx-hazards'].map((name) => `test/${name}.test.js`);
     test(['test/cluster/ucx.js', ...files], {
       GPU_EXCHANGE_UCX: fromCondaForge('ucx=1.22'),
       OLD_UCX: fromCondaForge('ucx=1.17'),

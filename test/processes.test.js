@@ -128,22 +128,6 @@ for (const [transport, name] of [
   }
 }
 
-test('process.exit leaves UCX no running thread to pull its state from under', async (t) => {
-  const options = JSON.stringify({ending: 'process.exit under traffic', transport: 'network'});
-  const env = {UCX_LOG_LEVEL: 'info'};
-  const {status, stderr} = await execute(process.execPath, [fromRoot('test/programs/exits.js'), options], {env});
-  t.is(status, 0);
-  t.regex(stderr, /UCX +INFO/);
-  t.is(stderr.match(/.*(async thread still running|not empty during exit).*/), null);
-});
-
-test("UCX's memory hooks take nothing from a heap that cannot grow", async (t) => {
-  // Without trimming, only UCX could shrink it.
-  const env = {UCX_MEM_EVENTS: 'y', MALLOC_TRIM_THRESHOLD_: `${GiB}`};
-  const {status, stdout} = await execute(process.execPath, [fromRoot('test/programs/walled-heap.js')], {env});
-  t.deepEqual([status, stdout], [0, '{"lostBytes":0,"keptLimits":true}\n']);
-});
-
 test.serial('eight producer processes and a paused reader keep to its budget', async (t) => {
   const producers = await Promise.all(sequence(8).map(() => producerFor(t, {tables: 16})));
   const client = new ExchangeClient(await nodeFor(t), {

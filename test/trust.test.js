@@ -1,6 +1,7 @@
 // Who is let in, what a stranger can cost, and what is refused.
-import {createHmac} from 'node:crypto';
+import crypto, {createHmac} from 'node:crypto';
 import {once} from 'node:events';
+import {syncBuiltinESMExports} from 'node:module';
 import {connect, createServer} from 'node:net';
 import {join} from 'node:path';
 import {connect as connectTls, createServer as createTlsServer} from 'node:tls';
@@ -71,6 +72,19 @@ async function recorderFor(t, node) {
   });
   return {...(await listenFor(t, server)), sent: () => [dialler, listener].map((chunks) => Buffer.concat(chunks))};
 }
+
+test.serial('the verdict on a proof is that of a comparison in constant time, on both sides', async (t) => {
+  const {timingSafeEqual} = crypto;
+  const compareWith = (compare) => ((crypto.timingSafeEqual = compare), syncBuiltinESMExports());
+  t.teardown(() => compareWith(timingSafeEqual));
+  const [producer, consumer] = [await producerFor(t, {secret}), await nodeFor(t, {secret: 'another'})];
+  await t.throwsAsync(collect(sourceFor(consumer, producer)), {code: 'UNAUTHENTICATED'});
+
+  const verdicts = [];
+  compareWith((a, b) => verdicts.push(timingSafeEqual(a, b)) > 0);
+  t.deepEqual(await readIds(sourceFor(consumer, producer)), sequence(1000));
+  t.deepEqual(verdicts, [false, false]);
+});
 
 test('the handshake never carries the secret, and a recording of either side is no use', async (t) => {
   const options = {secret, transport: 'shm'};

@@ -2,9 +2,11 @@
 // This is native because a worker thread's process.env is not the real environment.
 #include <dlfcn.h>
 #include <napi.h>
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 #include <string>
@@ -26,16 +28,27 @@ constexpr std::array<std::pair<const char*, const char*>, 5> kSettings{{
     {"UCX_LOG_LEVEL", "error"},
 }};
 
+/// The process's own data limit, while another is in force.
+std::atomic<const rlimit*> usualLimit = nullptr;
+
+void restoreLimit() {
+  if (const rlimit* usual = usualLimit) setrlimit(RLIMIT_DATA, usual);
+  usualLimit = nullptr;
+}
+
 /// As they load, UCX's memory hooks test themselves: they grow the heap by a page, and shrink it again even if that
 /// failed. V8 now and then maps its code right behind the heap, which would so lose a page that is in use. Under a data
 /// limit of exactly 0, Linux moves the heap's end neither way but still maps memory, and malloc makes do with that.
 void* loadWithHeapFixed(const std::string& path) {
-  rlimit usual{};
+  // Another thread may start a child meanwhile.
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, restoreLimit);
+  static rlimit usual;
   getrlimit(RLIMIT_DATA, &usual);
+  usualLimit = &usual;
   const rlimit none{0, usual.rlim_max};
   setrlimit(RLIMIT_DATA, &none);
   void* library = dlopen(path.c_str(), kLoadFlags);
-  setrlimit(RLIMIT_DATA, &usual);
+  restoreLimit();
   return library;
 }
 

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -32,14 +31,11 @@ void runHooks() {
   for (const std::future<void>& thread : stopped) thread.wait_until(deadline);
 }
 
-/// Handlers run last first, and all of them before any library's destructors.
-void runHooksFirst() { std::ignore = std::atexit(runHooks); }
-
 }  // namespace
 
 ExitHook::ExitHook(std::function<std::future<void>()> stop) {
-  static std::once_flag registered;
-  std::call_once(registered, runHooksFirst);
+  // Handlers run last first, so this one precedes CUDA's, and all of them precede any library's destructors.
+  [[maybe_unused]] static const int registered = std::atexit(runHooks);
   const std::scoped_lock lock(hooks().mutex);
   hooks().due.emplace(this, std::move(stop));
 }
@@ -47,11 +43,6 @@ ExitHook::ExitHook(std::function<std::future<void>()> stop) {
 ExitHook::~ExitHook() {
   const std::scoped_lock lock(hooks().mutex);
   hooks().due.erase(this);
-}
-
-void ExitHook::precedeCuda() {
-  static std::once_flag registered;
-  std::call_once(registered, runHooksFirst);
 }
 
 }  // namespace gx

@@ -15,9 +15,6 @@ class ExitHook {
   ExitHook(const ExitHook&) = delete;
   ExitHook& operator=(const ExitHook&) = delete;
   ~ExitHook();
-
-  /// To be called once CUDA has started, so that the hooks also run before its own.
-  static void precedeCuda();
 };
 
 }  // namespace gx

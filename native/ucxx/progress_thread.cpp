@@ -69,6 +69,7 @@ ProgressThread::ProgressThread(std::function<void()> notify)
   watch(epoll_, wakeUp_.get(), kWakeUp);
   thread_ = std::thread([this] { run(); });
   exitHook_.emplace([this] {
+    isExiting_ = true;
     stop();
     return finished_.get_future();
   });
@@ -84,8 +85,8 @@ void ProgressThread::stop() {
 }
 
 void ProgressThread::openLink(uint32_t id, Settings settings, const Device* device) {
-  if (device != nullptr) ExitHook::precedeCuda();
   submit([this, id, settings = std::move(settings), device] {
+    if (isExiting_) return;
     const LoggedErrors log;
     try {
       // UCX learns from it which network cards are near, and needs it to map a peer's memory.

@@ -2,6 +2,7 @@
 
 #include <ucxx/api.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <deque>
@@ -68,6 +69,8 @@ class ProgressThread {
   Descriptor epoll_;
   Descriptor wakeUp_;
 
+  /// Last words are still sent, but no more workers are made, which could take seconds.
+  std::atomic<bool> isExiting_ = false;
   std::mutex mutex_;
   std::vector<Command> commands_;
   std::vector<Event> published_;

@@ -1,4 +1,4 @@
-# Addons that only the tests load: for a real GPU in gpu/, and for the emulator in emulated/.
+# Addons that only the tests load: for a real GPU in gpu/, for the emulator in emulated/, and the rest in host/.
 set(TESTS "${OUTPUT}/../test")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${TESTS}/emulated")
 add_subdirectory(../emulator emulator)
@@ -25,7 +25,10 @@ add_addon(c_peer "${TESTS}/gpu" c_peer.cpp)
 add_addon(emulated_c_peer "${TESTS}/emulated" c_peer.cpp)
 set_target_properties(emulated_c_peer PROPERTIES OUTPUT_NAME c_peer)
 
-add_addon(heap_wall "${TESTS}/emulated" heap_wall.cpp)
+add_addon(heap_wall "${TESTS}/host" heap_wall.cpp)
+add_library(ucx_releases MODULE ucx_releases.cpp)
+set_target_properties(ucx_releases PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${TESTS}/host")
+target_link_libraries(ucx_releases PRIVATE ${CMAKE_DL_LIBS})
 
 add_custom_target(test_addons
-  DEPENDS c_peer emulated_c_peer caller emulated_caller emulated_exchange emulator_self_test heap_wall)
+  DEPENDS c_peer emulated_c_peer caller emulated_caller emulated_exchange emulator_self_test heap_wall ucx_releases)

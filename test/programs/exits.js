@@ -2,10 +2,10 @@
 import assert from 'node:assert/strict';
 import {once} from 'node:events';
 import {isMainThread, parentPort, Worker} from 'node:worker_threads';
-import {Communicator, ExchangeServer, ExchangeSource, Group, single} from 'gpu-exchange';
+import {broadcast, Communicator, ExchangeServer, ExchangeSource, Group, single} from 'gpu-exchange';
 import {until, writeAll} from '../helpers/exchange.js';
 import {descriptorsOf, threadsOf} from '../helpers/resources.js';
-import {collect, idsOnly, MiB, numbered} from '../helpers/tables.js';
+import {collect, idsOnly, MiB, numbered, sequence} from '../helpers/tables.js';
 import {options} from './common.js';
 
 async function pair() {
@@ -36,6 +36,25 @@ const ENDINGS = {
   'closing at once, twice': async () => closeAll(await pair()),
   'closing under traffic': async () => closeAll(await underTraffic()),
   'process.exit under traffic': async () => underTraffic().then(() => process.exit(0)),
+  async 'process.exit while a producer is stopped in mid-transfer'() {
+    const source = new ExchangeSource(await Communicator.create({transport: options.transport}), options.source);
+    await source[Symbol.asyncIterator]().next();
+    process.kill(options.producer, 'SIGSTOP');
+    process.exit(0);
+  },
+  async 'process.exit while 16 links are being made'() {
+    const nodes = await Promise.all(sequence(17).map(() => Communicator.create({transport: options.transport})));
+    const output = new ExchangeServer(nodes[0]).createOutput({taskId: 'task', partitioning: broadcast(16)});
+    await output.write(numbered(1));
+    await Promise.any(
+      nodes
+        .slice(1)
+        .map((node, partition) =>
+          new ExchangeSource(node, {address: nodes[0].address, taskId: 'task', partition}).schema(),
+        ),
+    );
+    process.exit(0);
+  },
   async 'leaving idle communicators open'() {
     const {server, output, source} = await pair();
     await Promise.all([writeAll(output, numbered(10)), collect(source)]);

@@ -4,7 +4,7 @@ import {createRequire} from 'node:module';
 import {addon} from '../../dist/internals.js';
 
 const limits = () => readFileSync('/proc/self/limits', 'utf8');
-const {heapEnd} = createRequire(import.meta.url)('../../build/test/emulated/heap_wall.node');
+const {heapEnd} = createRequire(import.meta.url)('../../build/test/host/heap_wall.node');
 const before = {end: heapEnd(), limits: limits()};
 addon();
 console.log(JSON.stringify({lostBytes: before.end - heapEnd(), keptLimits: limits() === before.limits}));
