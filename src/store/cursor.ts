@@ -99,7 +99,7 @@ export class Cursor {
     const {log} = this;
     this.#isReading = true;
     try {
-      let record = this.#records.shift() ?? (log.records.all().find(({end}) => end > this.#next) as SpillRecord);
+      let record = this.#records.shift() ?? log.records.covering(this.#next);
       while (record.level > 0) {
         this.#records.unshift(...(await readIndex(record, this.#next, log.shelf.space)));
         // Its files may have closed with it.

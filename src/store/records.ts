@@ -74,6 +74,11 @@ export class Roots {
     return rowsOf(Float64Array.from(this.#rows.peek()), RECORD_WORDS).map((row) => recordOf(row, this.shelf.space));
   }
 
+  /** Table `number` must be on disk. */
+  covering(number: number): SpillRecord {
+    return this.all().find(({end}) => end > number) as SpillRecord;
+  }
+
   add(record: SpillRecord): void {
     const {file, end} = record;
     this.#rows.push(rowOf(record));

@@ -1,5 +1,4 @@
 import {asExchangeError} from '../errors.js';
-
 import {publisher} from '../util/diagnostics.js';
 import {MiB, sum} from '../util/sizes.js';
 import type {Budget} from './budget.js';

@@ -97,16 +97,8 @@ export class TableLog {
 
   /** For a cursor: the body of `entry`, which it has just moved past. */
   lendPassed(cursor: Cursor, entry: Entry, number: number): Loan {
-    const {place} = entry;
     const isLast = this.#leave(number);
-    const isHandedOver = isLast && place instanceof Holding && number === this.firstResident;
-    if (isHandedOver) this.#residents.shift();
-    const loan =
-      place instanceof Holding
-        ? isHandedOver
-          ? place.handOver()
-          : place.lend()
-        : this.shelf.load(place, entry, () => this.cursors.has(cursor));
+    const loan = this.#lend(cursor, entry, isLast && number === this.firstResident);
     if (isLast) this.#trim();
     this.shelf.noteChange(this);
     return loan;
@@ -143,6 +135,14 @@ export class TableLog {
 
   addIndex(index: SpillRecord): void {
     if (index.end > this.start) this.records.addIndex(index);
+  }
+
+  #lend(cursor: Cursor, entry: Entry, isLastUse: boolean): Loan {
+    const {place} = entry;
+    if (!(place instanceof Holding)) return this.shelf.load(place, entry, () => this.cursors.has(cursor));
+    if (!isLastUse) return place.lend();
+    this.#residents.shift();
+    return place.handOver();
   }
 
   #move(entry: Entry, place: Holding | Extent): void {
