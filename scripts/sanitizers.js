@@ -50,6 +50,7 @@ function copyPackage(copy) {
     'ava.config.js',
     'bench',
     'bin',
+    'build/test/host',
     'build/test/tables',
     'dist',
     'examples',

@@ -3,6 +3,8 @@ import test from 'ava';
 import {execute, fromRoot, start} from './helpers/processes.js';
 import {GiB} from './helpers/tables.js';
 
+const NOTING_CALLS = {LD_PRELOAD: fromRoot('build/test/host/noted_calls.so')};
+
 const run = (program, options, env) =>
   execute(process.execPath, ['--expose-gc', fromRoot(`test/programs/${program}.js`), JSON.stringify(options)], {env});
 
@@ -33,6 +35,13 @@ test("a child that is started while UCX's memory hooks load has the usual limits
   t.is(new Set(JSON.parse(stdout)).size, 1);
 });
 
+test('loading UCX never changes the environment in place, since other threads may be reading it', async (t) => {
+  const {status, stdout} = await run('exits', {ending: 'closing under traffic', transport: 'shm'}, NOTING_CALLS);
+  t.is(status, 0);
+  t.regex(stdout, /^ucp_cleanup on/m);
+  t.notRegex(stdout, /env on/);
+});
+
 test("UCX's memory hooks take nothing from a heap that cannot grow", async (t) => {
   // Without trimming, only UCX could shrink it.
   const {status, stdout} = await run('walled-heap', {}, {UCX_MEM_EVENTS: 'y', MALLOC_TRIM_THRESHOLD_: `${GiB}`});
@@ -46,7 +55,7 @@ for (const transport of ['shm', 'network']) {
       script: 'transfers are aborted, disposed of and collected beside a healthy one',
       node: {transport},
     };
-    const {status, stdout} = await run('guest', options, {LD_PRELOAD: fromRoot('build/test/host/ucx_releases.so')});
+    const {status, stdout} = await run('guest', options, NOTING_CALLS);
     t.is(status, 0);
     const calls = new Set(stdout.trim().split('\n'));
     t.deepEqual(

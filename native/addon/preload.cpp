@@ -4,29 +4,51 @@
 #include <napi.h>
 #include <pthread.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <list>
 #include <mutex>
 #include <string>
-#include <utility>
+#include <string_view>
 #include <vector>
 
 namespace {
 
 constexpr int kLoadFlags = RTLD_NOW | RTLD_NODELETE;
 
-constexpr std::array<std::pair<const char*, const char*>, 5> kSettings{{
+constexpr std::array<const char*, 5> kSettings{
     // Leaves SIGHUP, and the faults that WebAssembly relies on, to Node.
-    {"UCX_DEBUG_SIGNO", "0"},
-    {"UCX_HANDLE_ERRORS", "none"},
+    "UCX_DEBUG_SIGNO=0",
+    "UCX_HANDLE_ERRORS=none",
     // This cache can mistake device memory for host memory.
-    {"UCX_MEMTYPE_CACHE", "n"},
+    "UCX_MEMTYPE_CACHE=n",
     // Standard output belongs to the program, and a lost peer is reported as an error, not as warnings.
-    {"UCX_LOG_FILE", "stderr"},
-    {"UCX_LOG_LEVEL", "error"},
-}};
+    "UCX_LOG_FILE=stderr",
+    "UCX_LOG_LEVEL=error",
+};
+
+using Entries = std::vector<const char*>;
+
+bool isSet(std::string_view entry) {
+  return std::getenv(std::string(entry.substr(0, entry.find('='))).c_str()) != nullptr;
+}
+
+/// Replaces the environment with a copy, which is never freed. setenv() would free the list under another thread's
+/// getenv().
+void changeEnvironment(const Entries& added, const Entries& removed) {
+  static auto* const copies = new std::list<Entries>();
+  Entries& copy = copies->emplace_back();
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::ranges::find(removed, *entry) == removed.end()) copy.push_back(*entry);
+  }
+  copy.insert(copy.end(), added.begin(), added.end());
+  copy.push_back(nullptr);
+  std::atomic_ref(environ).store(const_cast<char**>(copy.data()));
+}
 
 /// The process's own data limit, while another is in force.
 std::atomic<const rlimit*> usualLimit = nullptr;
@@ -64,20 +86,15 @@ Napi::Value load(const Napi::CallbackInfo& info) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   const std::string path = info[0].As<Napi::String>();
-  // Changing the environment is not safe once UCX, on behalf of another thread, may be reading it.
   if (void* loaded = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD)) return versionOf(info.Env(), loaded);
-  std::vector settings(kSettings.begin(), kSettings.end());
+  Entries added(kSettings.begin(), kSettings.end());
   // Patching mmap costs 400 ms at load. But RDMA's registration cache depends on it.
-  const bool mayHookMemory = !info[1].ToBoolean() || std::getenv("UCX_MEM_EVENTS") != nullptr;
-  if (!mayHookMemory) settings.emplace_back("UCX_MEM_EVENTS", "n");
-  std::vector<const char*> added;
-  for (const auto& [name, value] : settings) {
-    if (std::getenv(name) != nullptr) continue;
-    setenv(name, value, 0);
-    added.push_back(name);
-  }
+  const bool mayHookMemory = !info[1].ToBoolean() || isSet("UCX_MEM_EVENTS");
+  if (!mayHookMemory) added.push_back("UCX_MEM_EVENTS=n");
+  std::erase_if(added, isSet);
+  changeEnvironment(added, {});
   void* library = mayHookMemory ? loadWithHeapFixed(path) : dlopen(path.c_str(), kLoadFlags);
-  for (const char* name : added) unsetenv(name);
+  changeEnvironment({}, added);
   if (library == nullptr) throw Napi::Error::New(info.Env(), dlerror());
   return versionOf(info.Env(), library);
 }

@@ -26,9 +26,9 @@ add_addon(emulated_c_peer "${TESTS}/emulated" c_peer.cpp)
 set_target_properties(emulated_c_peer PROPERTIES OUTPUT_NAME c_peer)
 
 add_addon(heap_wall "${TESTS}/host" heap_wall.cpp)
-add_library(ucx_releases MODULE ucx_releases.cpp)
-set_target_properties(ucx_releases PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${TESTS}/host")
-target_link_libraries(ucx_releases PRIVATE ${CMAKE_DL_LIBS})
+add_library(noted_calls MODULE noted_calls.cpp)
+set_target_properties(noted_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${TESTS}/host")
+target_link_libraries(noted_calls PRIVATE ${CMAKE_DL_LIBS})
 
 add_custom_target(test_addons
-  DEPENDS c_peer emulated_c_peer caller emulated_caller emulated_exchange emulator_self_test heap_wall ucx_releases)
+  DEPENDS c_peer emulated_c_peer caller emulated_caller emulated_exchange emulator_self_test heap_wall noted_calls)
