@@ -50,24 +50,23 @@ void changeEnvironment(const Entries& added, const Entries& removed) {
   std::atomic_ref(environ).store(const_cast<char**>(copy.data()));
 }
 
-/// The process's own data limit, while another is in force.
-std::atomic<const rlimit*> usualLimit = nullptr;
+/// The process's own data limit.
+rlimit usualLimit;
 
+/// Goes by the limit, not by a flag: fork() copies limits before memory, so the two may disagree in a child.
 void restoreLimit() {
-  if (const rlimit* usual = usualLimit) setrlimit(RLIMIT_DATA, usual);
-  usualLimit = nullptr;
+  rlimit current{};
+  if (getrlimit(RLIMIT_DATA, &current) == 0 && current.rlim_cur == 0) setrlimit(RLIMIT_DATA, &usualLimit);
 }
 
 /// As they load, UCX's memory hooks test themselves: they grow the heap by a page, and shrink it again even if that
 /// failed. V8 now and then maps its code right behind the heap, which would so lose a page that is in use. Under a data
 /// limit of exactly 0, Linux moves the heap's end neither way but still maps memory, and malloc makes do with that.
 void* loadWithHeapFixed(const std::string& path) {
+  getrlimit(RLIMIT_DATA, &usualLimit);
   // Another thread may start a child meanwhile.
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, restoreLimit);
-  static rlimit usual;
-  getrlimit(RLIMIT_DATA, &usual);
-  usualLimit = &usual;
-  const rlimit none{0, usual.rlim_max};
+  const rlimit none{0, usualLimit.rlim_max};
   setrlimit(RLIMIT_DATA, &none);
   void* library = dlopen(path.c_str(), kLoadFlags);
   restoreLimit();
