@@ -2,11 +2,10 @@
 import test from 'ava';
 import {optionsFor} from './helpers/certificates.js';
 import {ENDLESS, Party, startTask} from './helpers/party.js';
-import {execute, fromRoot} from './helpers/processes.js';
+import {runProgram} from './helpers/processes.js';
 
 async function passes(t, options, program = 'guest') {
-  const args = ['--expose-gc', fromRoot(`test/programs/${program}.js`), JSON.stringify(options)];
-  t.deepEqual(await execute(process.execPath, args), {status: 0, stdout: '', stderr: ''});
+  t.deepEqual(await runProgram(program, options), {status: 0, stdout: '', stderr: ''});
 }
 
 for (const [kind, workers] of Object.entries({shm: 22, tcp: 22, tls: 6})) {

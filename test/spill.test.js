@@ -9,7 +9,7 @@ import {arbitrary, broadcast, ExchangeSource, hash, partition, roundRobin} from 
 import {exchangeFor, nodeFor, reasonOf, TRANSPORTS, until, writeAll} from './helpers/exchange.js';
 import {randomFrom} from './helpers/fake-network.js';
 import {groupFor} from './helpers/group.js';
-import {execute, folderFor, fromRoot, start} from './helpers/processes.js';
+import {execute, folderFor, fromRoot, runProgram, start} from './helpers/processes.js';
 import {countIds, spillFiles} from './helpers/spill.js';
 import {collect, idsOf, idsOnly, KiB, MiB, numbered, readIds, sequence, tableOf, valuesOf} from './helpers/tables.js';
 
@@ -154,8 +154,7 @@ test('hundreds of outputs share files, and each gives back its own room, on disk
 for (const [where, memoryLimit] of Object.entries({'in memory': 512 * MiB, 'on disk': 32 * MiB})) {
   test(`tables that wait ${where} take no room on the heap, and their partitions little`, async (t) => {
     const options = {partitions: 8000, writes: 24, memoryLimit};
-    const args = ['--expose-gc', fromRoot('test/programs/waiting-tables.js'), JSON.stringify(options)];
-    const {heapBytes, tables, spilledBytes} = JSON.parse((await execute(process.execPath, args)).stdout);
+    const {heapBytes, tables, spilledBytes} = JSON.parse((await runProgram('waiting-tables', options)).stdout);
     t.log(`${heapBytes >> 10} KiB for ${tables} tables`);
     t.true(tables >= 5 * options.partitions);
     t.is(spilledBytes > 0, where === 'on disk');

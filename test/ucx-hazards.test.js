@@ -1,12 +1,9 @@
 // What UCX would do to a process that used it carelessly.
 import test from 'ava';
-import {execute, fromRoot, start} from './helpers/processes.js';
+import {fromRoot, runProgram, start} from './helpers/processes.js';
 import {GiB} from './helpers/tables.js';
 
 const NOTING_CALLS = {LD_PRELOAD: fromRoot('build/test/host/noted_calls.so')};
-
-const run = (program, options, env) =>
-  execute(process.execPath, ['--expose-gc', fromRoot(`test/programs/${program}.js`), JSON.stringify(options)], {env});
 
 for (const transport of ['shm', 'network']) {
   for (const ending of [
@@ -17,7 +14,7 @@ for (const transport of ['shm', 'network']) {
     test.serial(`${transport}: ${ending} leaves no thread of UCX running while its state is destroyed`, async (t) => {
       const producer = start(t, 'producer', {tables: 1000, server: {spill: false}});
       const source = {address: await producer.next(), taskId: 'task', partition: 0};
-      const {status, stderr} = await run(
+      const {status, stderr} = await runProgram(
         'exits',
         {ending, transport, source, producer: producer.child.pid},
         {UCX_LOG_LEVEL: 'info'},
@@ -30,13 +27,13 @@ for (const transport of ['shm', 'network']) {
 }
 
 test("a child that is started while UCX's memory hooks load has the usual limits", async (t) => {
-  const {status, stdout} = await run('spawn-while-loading', {}, {UCX_MEM_EVENTS: 'y'});
+  const {status, stdout} = await runProgram('spawn-while-loading', {}, {UCX_MEM_EVENTS: 'y'});
   t.is(status, 0);
   t.is(new Set(JSON.parse(stdout)).size, 1);
 });
 
 test('loading UCX never changes the environment in place, since other threads may be reading it', async (t) => {
-  const {status, stdout} = await run('exits', {ending: 'closing under traffic', transport: 'shm'}, NOTING_CALLS);
+  const {status, stdout} = await runProgram('exits', {ending: 'closing under traffic', transport: 'shm'}, NOTING_CALLS);
   t.is(status, 0);
   t.regex(stdout, /^ucp_cleanup on/m);
   t.notRegex(stdout, /env on/);
@@ -44,7 +41,7 @@ test('loading UCX never changes the environment in place, since other threads ma
 
 test("UCX's memory hooks take nothing from a heap that cannot grow", async (t) => {
   // Without trimming, only UCX could shrink it.
-  const {status, stdout} = await run('walled-heap', {}, {UCX_MEM_EVENTS: 'y', MALLOC_TRIM_THRESHOLD_: `${GiB}`});
+  const {status, stdout} = await runProgram('walled-heap', {}, {UCX_MEM_EVENTS: 'y', MALLOC_TRIM_THRESHOLD_: `${GiB}`});
   t.is(status, 0);
   t.deepEqual(JSON.parse(stdout), {lostBytes: 0, keptLimits: true});
 });
@@ -55,7 +52,7 @@ for (const transport of ['shm', 'network']) {
       script: 'transfers are aborted, disposed of and collected beside a healthy one',
       node: {transport},
     };
-    const {status, stdout} = await run('guest', options, NOTING_CALLS);
+    const {status, stdout} = await runProgram('guest', options, NOTING_CALLS);
     t.is(status, 0);
     const calls = new Set(stdout.trim().split('\n'));
     t.deepEqual(

@@ -2,6 +2,7 @@ import type {Block} from '../native/block.js';
 import {Device} from '../native/device.js';
 import type {Loan, TableFacts} from '../stream/sender.js';
 import {overheadBytes} from '../table/packed.js';
+import type {Shape} from '../table/shape.js';
 import type {Extent} from './spill-file.js';
 
 /** A table in a log. What describes it stays the same when its body moves. */
@@ -45,9 +46,14 @@ export function holdingOf(entry: Entry): Holding {
   return entry.place as Holding;
 }
 
+/** What a table with a body of `bytes` counts for while it is in memory. */
+export function residentCost(shape: Shape, bytes: number): number {
+  return bytes + overheadBytes(shape);
+}
+
 /** What spilling it gives back to the budget. */
 export function costOf(entry: Entry): number {
-  return holdingOf(entry).isParked ? 0 : entry.bytes + overheadBytes(entry.shape);
+  return holdingOf(entry).isParked ? 0 : residentCost(entry.shape, entry.bytes);
 }
 
 /** A device or the host as a number, and back. */

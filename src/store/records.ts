@@ -110,7 +110,7 @@ function rowOf({file, offset, size, checksum, first, end, level}: SpillRecord): 
 }
 
 function recordOf([id, offset, size, checksum, first, end, level]: Float64Array, space: SpillSpace): SpillRecord {
-  return {file: space.numbered(id), offset, size, checksum, first, end, level};
+  return recordAt({file: space.numbered(id), offset, size, checksum}, first, end, level);
 }
 
 export function recordAt(

@@ -1,8 +1,8 @@
 import {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
-import {NODE_WORDS, overheadBytes, type Packed} from '../table/packed.js';
+import {NODE_WORDS, type Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
-import {costOf, deviceOf, type Entry, numberOf} from './entry.js';
+import {costOf, deviceOf, type Entry, numberOf, residentCost} from './entry.js';
 import {NumberQueue} from './number-queue.js';
 import type {Shelf} from './shelf.js';
 
@@ -29,7 +29,7 @@ export class Residents {
     this.shape = shape;
     this.#rest.push([block.id, block.byteLength, numberOf(block.device), numberOf(origin), partition]);
     this.#rest.push(header);
-    this.#costOfRest += block.byteLength + overheadBytes(shape);
+    this.#costOfRest += residentCost(shape, block.byteLength);
     this.end++;
     this.shelf.account(shape, partition, block.byteLength, 1);
   }
@@ -67,7 +67,7 @@ export class Residents {
     const [origin, partition, bytes] = [deviceOf(rest.shift()), rest.shift(), block.byteLength];
     const header = new Float64Array(shape.nodes.length * NODE_WORDS);
     for (let i = 0; i < header.length; i++) header[i] = rest.shift();
-    this.#costOfRest -= bytes + overheadBytes(shape);
+    this.#costOfRest -= residentCost(shape, bytes);
     return {shape, header, rows: header[0], partition, bytes, origin, place: this.shelf.hold(block, shape, partition)};
   }
 }

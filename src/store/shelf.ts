@@ -2,7 +2,7 @@ import type {Block} from '../native/block.js';
 import type {Loan, TableFacts} from '../stream/sender.js';
 import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
-import {Holding} from './entry.js';
+import {Holding, residentCost} from './entry.js';
 import type {Cells} from './number-queue.js';
 import type {Extent, SpillFile} from './spill-file.js';
 import type {FileSeries, SpillSpace} from './spill-space.js';
@@ -37,7 +37,7 @@ export class Shelf {
   /** Counts a table that comes into memory, without waiting, or with a `sign` of -1 one that leaves it. */
   account(shape: Shape, partition: number, bytes: number, sign: 1 | -1): void {
     this.ledger.buffered(partition, sign * bytes);
-    this.store.budget.adjust(sign * (bytes + overheadBytes(shape)));
+    this.store.budget.adjust(sign * residentCost(shape, bytes));
   }
 
   /** Takes over `block`, which has been accounted for. */
@@ -47,7 +47,7 @@ export class Shelf {
 
   /** Takes over `block`, a copy on the host of a table that leaves its device. */
   park(block: Block, shape: Shape): Holding {
-    const cost = block.byteLength + overheadBytes(shape);
+    const cost = residentCost(shape, block.byteLength);
     this.store.spiller?.countParked(cost);
     return new Holding(block, true, () => this.store.spiller?.countParked(-cost));
   }

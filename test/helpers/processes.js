@@ -26,6 +26,10 @@ export function execute(program, args, {env, ...options} = {}) {
 
 export const cli = (args, options) => execute(process.execPath, [CLI, ...args.map(String)], options);
 
+/** Runs one of test/programs to its end, with `options` as its argument and gc() at hand. */
+export const runProgram = (name, options, env) =>
+  execute(process.execPath, ['--expose-gc', fromRoot(`test/programs/${name}.js`), JSON.stringify(options)], {env});
+
 /** Calls `module.function` from test/python with JSON arguments, and returns its result. Its exceptions fail the test. */
 export async function python(name, ...args) {
   const [module, function_] = name.split('.');
