@@ -1,5 +1,5 @@
 export default {
-  files: ['test/*.test.js', 'test/device/*.test.js'],
+  files: ['test/**/*.test.js'],
   // Processes, because tests send signals and measure memory.
   workerThreads: false,
   timeout: '5m',

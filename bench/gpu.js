@@ -1,7 +1,7 @@
 // Measures the device path beside its limits, in alternating rounds: partition() against a copy within the device, and
 // a transfer between two processes against ucx_perftest. Without TEST_DEVICE=gpu it only rehearses, on the emulator.
 // An argument chooses the rows whose name has it.
-import {cuda, isEmulated} from '../test/helpers/device.js';
+import {cuda, isEmulated} from '../test/support/helpers/device.js';
 import assert from 'node:assert/strict';
 import {randomFillSync} from 'node:crypto';
 import {Field, Int64, Schema} from 'apache-arrow';

@@ -5,8 +5,8 @@ import {once} from 'node:events';
 import {readFileSync} from 'node:fs';
 import {createServer} from 'node:net';
 import {ucxSettings} from '../dist/internals.js';
-import {until} from '../test/helpers/exchange.js';
-import {execute, fromRoot} from '../test/helpers/processes.js';
+import {until} from '../test/support/helpers/exchange.js';
+import {execute, fromRoot} from '../test/support/helpers/processes.js';
 
 async function freePort() {
   const server = createServer();

@@ -96,6 +96,6 @@ add_addon(gpu_exchange "${OUTPUT}" ${KERNEL_OBJECTS})
 target_link_libraries(gpu_exchange PRIVATE host_code ${UCX_LIBRARIES} ${CUDART})
 
 # Built only when the target "test_addons" is asked for.
-if(EXISTS "${CMAKE_SOURCE_DIR}/../test/native/CMakeLists.txt")
-  add_subdirectory(../test/native test EXCLUDE_FROM_ALL)
+if(EXISTS "${CMAKE_SOURCE_DIR}/../test/support/native/CMakeLists.txt")
+  add_subdirectory(../test/support/native test EXCLUDE_FROM_ALL)
 endif()

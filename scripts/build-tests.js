@@ -12,7 +12,7 @@ buildArrowPeer(checkPrerequisites());
 // Now, so that no test waits for a download.
 wheels('tpch');
 
-const generator = 'test/python/random_tables.py';
+const generator = 'test/support/python/random_tables.py';
 whenChanged('build/test/tables/stamp', readFileSync(join(root, generator), 'utf8'), () => {
   mkdirSync(join(root, 'build/test/tables'), {recursive: true});
   run(python, ['-B', generator, 'build/test/tables'], {env: {PYTHONPATH: wheels('peers')}});

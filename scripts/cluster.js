@@ -28,7 +28,7 @@ function onHosts(name, packages, env) {
   )
     return console.log(`Skipped ${name}: its hosts are namespaces, which are forbidden here.`);
   fromDebian({ip: 'iproute2', ...packages});
-  test([`test/cluster/${name}.js`], env);
+  test([`test/long/launchers/${name}.js`], env);
 }
 
 const OPEN_MPI = {'mpirun.openmpi': 'openmpi-bin'};
@@ -48,8 +48,14 @@ const steps = {
   },
   torchrun: () => onHosts('torchrun', {}, {TORCHRUN: join(fromCondaForge('pytorch-cpu=2'), 'bin/torchrun')}),
   ucx() {
-    const files = ['exchange', 'group', 'processes', 'failures', 'ucx-hazards'].map((name) => `test/${name}.test.js`);
-    test(['test/cluster/ucx.js', ...files], {
+    const files = [
+      'exchange/delivery',
+      'cluster/group',
+      'exchange/across-processes',
+      'exchange/failures',
+      'native/ucx-hazards',
+    ].map((name) => `test/${name}.test.js`);
+    test(['test/long/launchers/ucx.js', ...files], {
       GPU_EXCHANGE_UCX: fromCondaForge('ucx=1.22'),
       OLD_UCX: fromCondaForge('ucx=1.17'),
     });

@@ -37,8 +37,10 @@ function sanitizerProblem() {
   return status === 0 ? undefined : `compute-sanitizer cannot use this device: ${stdout.trim()}`;
 }
 const unchecked = isRehearsal ? undefined : sanitizerProblem();
-const KERNELS = 'test/device/kernels.test.js';
-const allFiles = readdirSync(`${root}/test/device`).map((name) => `test/device/${name}`);
+const KERNELS = 'test/partition/kernels.device.test.js';
+const allFiles = readdirSync(`${root}/test`, {recursive: true})
+  .filter((name) => name.endsWith('.device.test.js'))
+  .map((name) => `test/${name}`);
 
 /** The stages run one after another, and the steps of each side by side. Their seconds add up to under 8 minutes. */
 const STAGES = [
@@ -46,7 +48,7 @@ const STAGES = [
     120,
     {
       tests: tests(...allFiles),
-      protocols: tests('test/device/exchange.test.js', '--match=*device to device, directly'),
+      protocols: tests('test/exchange/delivery.device.test.js', '--match=*device to device, directly'),
     },
   ],
   [

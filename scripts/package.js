@@ -51,7 +51,7 @@ async function tryOut({folder, execute}) {
   const readme = readFileSync(join(root, 'README.md'), 'utf8');
   for (const lines of printed.slice(0, 2)) assert(lines !== '' && readme.includes(lines), lines);
 
-  cpSync(join(root, 'test/package'), folder, {recursive: true});
+  cpSync(join(root, 'test/support/package'), folder, {recursive: true});
   await execute('node', 'inert.js');
   if (process.features.require_module) await execute('node', 'common.cjs');
   else console.log('Skipped require(), which this Node cannot use on ES modules.');

@@ -10,8 +10,22 @@ import {fail, root, run} from './lib/run.js';
 const compiler = checkPrerequisites();
 const library = (name) => execFileSync(compiler, [`-print-file-name=${name}`], {encoding: 'utf8'}).trim();
 
-const THREADED = ['exchange', 'group', 'guest', 'liveness', 'partition', 'processes', 'spill'];
-const ON_DEVICE = ['kernels', 'exchange', 'links', 'memory', 'order'].map((name) => `device/${name}`);
+const THREADED = [
+  'exchange/delivery',
+  'cluster/group',
+  'native/host-process',
+  'transport/liveness',
+  'partition/partition',
+  'exchange/across-processes',
+  'store/spill',
+];
+const ON_DEVICE = [
+  'partition/kernels.device',
+  'exchange/delivery.device',
+  'transport/links.device',
+  'native/memory.device',
+  'native/stream-order.device',
+];
 const SANITIZERS = {
   address: {
     flags: '-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS',
@@ -19,16 +33,16 @@ const SANITIZERS = {
     options: 'detect_leaks=0',
     tests: [
       ...THREADED,
-      'c-data',
-      'calls',
-      'chaos',
-      'failures',
-      'fuzz',
-      'media',
-      'placement',
-      'sort',
-      'trust',
-      'types',
+      'interop/c-data',
+      'rpc/calls',
+      'exchange/chaos',
+      'exchange/failures',
+      'project/fuzz',
+      'transport/shm-or-network',
+      'partition/placement',
+      'cluster/sort',
+      'transport/security',
+      'table/arrow-types',
       ...ON_DEVICE,
     ],
   },
@@ -39,7 +53,7 @@ const SANITIZERS = {
     // Not ignore_noninstrumented_modules, which on Linux hides every race. UCX's own locks trip the deadlock detector.
     options: `detect_deadlocks=0:report_thread_leaks=0:report_signal_unsafe=0:suppressions=${root}scripts/lib/tsan-suppressions.txt`,
     tests: THREADED,
-    shim: 'test/native/visible_close.cpp',
+    shim: 'test/support/native/visible_close.cpp',
     // A TLS link has no thread of ours.
     skipped: ['tls:*'],
   },

@@ -1,8 +1,8 @@
 // Serves one device table over and over, first to warm up and then to be timed.
-import {onDevice} from '../../test/helpers/device.js';
+import {onDevice} from '../../test/support/helpers/device.js';
 import {Communicator, ExchangeServer, single} from 'gpu-exchange';
-import {writeAll} from '../../test/helpers/exchange.js';
-import {idsOnly} from '../../test/helpers/tables.js';
+import {writeAll} from '../../test/support/helpers/exchange.js';
+import {idsOnly} from '../../test/support/helpers/tables.js';
 
 const [tableBytes, tables] = process.argv.slice(2).map(Number);
 const table = await onDevice(idsOnly(tableBytes));

@@ -1,10 +1,10 @@
 // Device memory from one process to another on the same GPU. Gives seconds.
-import '../../test/helpers/device.js';
+import '../../test/support/helpers/device.js';
 import assert from 'node:assert/strict';
 import {fork} from 'node:child_process';
 import {once} from 'node:events';
 import {Communicator, ExchangeSource} from 'gpu-exchange';
-import {fromRoot} from '../../test/helpers/processes.js';
+import {fromRoot} from '../../test/support/helpers/processes.js';
 
 export async function ourTransfer(tableBytes, tables) {
   const sender = fork(fromRoot('bench/gpu/sender.js'), [tableBytes, tables]);

@@ -32,7 +32,11 @@ export function buildTestAddons(folder) {
 
 /** Compiles the tests' addon that links pyarrow's copy of Arrow C++. Not by CMake, as a user's build lacks that wheel. */
 export function buildArrowPeer(compiler) {
-  const [source, folder, arrow] = ['test/native/arrow_peer.cpp', 'build/test/host', join(wheels('peers'), 'pyarrow')];
+  const [source, folder, arrow] = [
+    'test/support/native/arrow_peer.cpp',
+    'build/test/host',
+    join(wheels('peers'), 'pyarrow'),
+  ];
   const library = readdirSync(arrow).find((name) => name.startsWith('libarrow.so'));
   const headers = [join(arrow, 'include'), 'node_modules/node-addon-api', 'node_modules/node-api-headers/include'];
   const args = [

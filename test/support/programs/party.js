@@ -1,0 +1,117 @@
+// Carries out the orders of helpers/party.js, several at a time.
+import {makeVector, Table} from 'apache-arrow';
+import {Communicator, ExchangeClient, ExchangeError, ExchangeServer, roundRobin} from 'gpu-exchange';
+import {addon} from '../../../dist/internals.js';
+import {attachedSegmentsOf, descriptorsOf, progressThreadsOf} from '../helpers/resources.js';
+
+let node;
+let cancelling;
+const warnings = [];
+/** For each task that is being read: its tables so far, and who waits for more. */
+const progress = new Map();
+let release = () => {};
+
+/** Rows are numbered from 0, and carry the position of their task among a reader's sources. */
+function* scan({tables = 1, rows = 131_072, origin = 0}) {
+  const [ids, origins] = [new Int32Array(rows), new Int32Array(rows).fill(origin)];
+  const table = new Table({id: makeVector(ids), origin: makeVector(origins)});
+  for (let i = 0; i < tables; i++) {
+    for (let row = 0; row < rows; row++) ids[row] = i * rows + row;
+    yield table;
+  }
+}
+
+function progressOf(taskId) {
+  if (!progress.has(taskId)) progress.set(taskId, Object.assign(new EventTarget(), {tables: 0}));
+  return progress.get(taskId);
+}
+
+const ORDERS = {
+  async open(options) {
+    node = await Communicator.create(options);
+    cancelling = new AbortController();
+    progress.clear();
+    return node.address;
+  },
+
+  /** With `held`, the output ends only on the order `release`. */
+  async serve({taskId = 'task', partitions = 1, held = false, server: options, ...input}) {
+    const released = held && new Promise((resolve) => (release = resolve));
+    const server = new ExchangeServer(node, {memoryLimit: 8 * 2 ** 20, ...options});
+    try {
+      const output = server.createOutput({taskId, partitioning: roundRobin(partitions), signal: cancelling.signal});
+      await output.write(scan(input));
+      await Promise.race([released, output.delivered()]);
+      await output.end();
+      await Promise.all([output.delivered(), server.close()]);
+    } finally {
+      await server.close();
+    }
+  },
+
+  /** Resolves to the rows from each address, having checked every one. */
+  async read({addresses, taskId = 'task', partition = 0, partitions = 1, dispose = true, ...options}) {
+    const sources = addresses.map((address) => ({address, taskId}));
+    const counts = addresses.map(() => 0);
+    const seen = progressOf(taskId);
+    const {signal} = cancelling;
+    for await (const table of new ExchangeClient(node, {
+      sources,
+      partition,
+      bufferBytes: 4 * 2 ** 20,
+      signal,
+      ...options,
+    })) {
+      const [ids, origins] = ['id', 'origin'].map((name) => table.toArrow().getChild(name).toArray());
+      for (let row = 0; row < ids.length; row++) {
+        if (ids[row] !== ((partition + partitions * counts[origins[row]]++) | 0))
+          throw new Error(`wrong row: ${ids[row]}`);
+      }
+      if (dispose) table.dispose();
+      seen.tables++;
+      seen.dispatchEvent(new Event('table'));
+    }
+    return counts;
+  },
+
+  async awaitTables({taskId = 'task', count = 1} = {}) {
+    const seen = progressOf(taskId);
+    while (seen.tables < count) await new Promise((resolve) => seen.addEventListener('table', resolve, {once: true}));
+  },
+
+  release: () => release(),
+  cancel: () => cancelling.abort(new ExchangeError('cancelled', {code: 'ABORTED'})),
+  close: (options) => node.close(options),
+  block: (time) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time),
+  peers: () => node.stats().peers,
+  warnings: () => warnings,
+  cpuTime: () => (process.cpuUsage().user + process.cpuUsage().system) / 1000,
+
+  holdings() {
+    globalThis.gc();
+    return {
+      descriptors: descriptorsOf('self').length,
+      segments: attachedSegmentsOf('self'),
+      threads: progressThreadsOf('self').length,
+      pooledBytes: addon().poolUsage().inUse,
+    };
+  },
+
+  memory() {
+    globalThis.gc();
+    const {rss, heapUsed} = process.memoryUsage();
+    return {resident: rss - addon().poolUsage().cached, heap: heapUsed};
+  },
+};
+
+process.on('warning', ({code, message}) => warnings.push({code, message}));
+process.on('message', async ({id, order, argument}) => {
+  try {
+    process.send({id, value: await ORDERS[order](argument)});
+  } catch (error) {
+    // Any other error ends the process.
+    if (!(error instanceof ExchangeError)) throw error;
+    const {code, message, peer, taskId} = error;
+    process.send({id, error: {code, message, peer, taskId}});
+  }
+});
