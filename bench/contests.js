@@ -5,11 +5,22 @@ import {rmSync} from 'node:fs';
 import {availableParallelism} from 'node:os';
 import {join} from 'node:path';
 import {perftest} from './perftest.js';
-import {CLI, FLIGHTS, folder, inTwoProcesses, makeData, ON_ONE_CORE, output, programOf} from './programs.js';
+import {
+  CLI,
+  FLIGHTS,
+  folder,
+  inTwoProcesses,
+  inTwoRanks,
+  makeData,
+  ON_ONE_CORE,
+  output,
+  programOf,
+} from './programs.js';
 
-const PASSES = 4;
+export const PASSES = 4;
+export const BATCH_ROWS = 262_144;
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
-const [INT_ROW_BYTES, BATCH_ROWS] = [32, 262_144];
+const INT_ROW_BYTES = 32;
 const DATA = {ints: [8 * MiB, 'a'], flights: [3e6, 'origin'], lineitem: [2e6, 'l_orderkey']};
 
 const shown = (bytes) => (bytes < MiB ? `${bytes / KiB} KiB` : `${bytes / MiB} MiB`);
@@ -30,13 +41,16 @@ function onEveryCore() {
   return {bytes, measure: (side) => output(side === 'ours' ? command : [...ON_ONE_CORE, ...command])};
 }
 
-const streaming = (name, batchBytes, variant) => () => {
+/** The arguments of a program that streams ints in batches of `batchBytes`, and the bytes in one of its passes. */
+export function streamed(batchBytes, variant) {
   const {path, bytes} = makeData('ints', (64 * MiB) / INT_ROW_BYTES, batchBytes / INT_ROW_BYTES);
   const repeats = Math.min(Math.ceil(batchBytes / (8 * KiB)), 16);
-  return {
-    bytes: bytes * repeats,
-    measure: (side) => inTwoProcesses(programOf(side, name), [path, repeats, PASSES, variant]),
-  };
+  return {bytes: bytes * repeats, args: [path, repeats, PASSES, variant]};
+}
+
+const streaming = (name, batchBytes, variant) => () => {
+  const {bytes, args} = streamed(batchBytes, variant);
+  return {bytes, measure: (side) => inTwoProcesses(programOf(side, name), args)};
 };
 
 const packed = (batchBytes) => () => {
@@ -54,14 +68,14 @@ const actions = (count) => () => {
   return {bytes: count * 1e6, measure: (side) => inTwoProcesses(programOf(side, 'calls'), args)};
 };
 
-export const ourShuffle = (path, count, batchRows) =>
-  output([...CLI, 'run', '-n', 2, '--', ...programOf('ours', 'shuffle'), path, count, batchRows, PASSES]);
+export const ourShuffle = (path, count, batchRows, settings) =>
+  inTwoRanks([...programOf('ours', 'shuffle'), path, count, batchRows, PASSES], settings);
 
 const shuffling = (count, batchRows, isBesideDask) => () => {
   const {path, bytes} = makeData('ints', 8 * MiB, BATCH_ROWS);
   const theirs = () =>
-    isBesideDask ? output([...programOf('peers', 'shuffle'), path, count, 2]) : ourShuffle(path, 8, BATCH_ROWS).seconds;
-  return {bytes, measure: (side) => (side === 'ours' ? ourShuffle(path, count, batchRows).seconds : theirs())};
+    isBesideDask ? output([...programOf('peers', 'shuffle'), path, count, 2]) : ourShuffle(path, 8, BATCH_ROWS);
+  return {bytes, measure: (side) => (side === 'ours' ? ourShuffle(path, count, batchRows) : theirs())};
 };
 
 function files() {

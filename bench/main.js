@@ -6,39 +6,79 @@ import {join} from 'node:path';
 import {root} from '../scripts/lib/run.js';
 import {chart} from './chart.js';
 import {CONTESTS, ourShuffle} from './contests.js';
+import {COSTS} from './costs.js';
+import {COUNTS} from './counts.js';
 import {median} from './data.js';
 import {inTwoProcesses, makeData, output, programOf} from './programs.js';
+import {inTurns, ROUNDS} from './rounds.js';
 
-const ROUNDS = 3;
 const isChosen = ([name]) => name.includes(process.argv[2] ?? '');
 const printRow = (...cells) => console.log(`| ${cells.join(' | ')} |`);
+const verdict = (target, isMet) => `${target}, ${isMet ? 'met' : '**missed**'}`;
+const spreadOf = (ratios) => `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`;
+const mebibytes = (bytes) => `${Math.round(bytes / 2 ** 20)} MiB`;
 
-console.log(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}; medians of ${ROUNDS} rounds\n`);
-console.log('| Work | Ours, GB/s | Peer, GB/s | Ratio | Rounds | Target |\n|---|---|---|---|---|---|');
+/** Returns the chosen rows, after printing the head of their table if there are any. */
+function startTable(rows, ...titles) {
+  const chosen = rows.filter(isChosen);
+  if (chosen.length > 0) console.log(`\n| ${titles.join(' | ')} |\n|${'---|'.repeat(titles.length)}`);
+  return chosen;
+}
+
+console.log(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}; medians of ${ROUNDS} rounds`);
 const results = [];
-for (const [name, peer, target, prepare] of CONTESTS.filter(isChosen)) {
+const SPEED_TITLES = ['Work', 'Ours, GB/s', 'Peer, GB/s', 'Ratio', 'Rounds', 'Target'];
+for (const [name, peer, target, prepare] of startTable(CONTESTS, ...SPEED_TITLES)) {
   const {bytes, measure} = prepare();
-  const speeds = {ours: [], peers: []};
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const side of round % 2 ? ['peers', 'ours'] : ['ours', 'peers']) {
-      speeds[side].push(bytes / median((await measure(side)).slice(1)) / 1e9);
-    }
-  }
-  const [ours, theirs] = [median(speeds.ours), median(speeds.peers)];
-  const ratios = speeds.ours.map((speed, round) => speed / speeds.peers[round]);
-  const spread = `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`;
-  const ratio = ours / theirs;
+  const {ours, peers, ratios} = await inTurns(measure);
+  const speedOf = ({seconds}) => (bytes / seconds / 1e9).toFixed(2);
+  const ratio = peers.seconds / ours.seconds;
   printRow(
     name,
-    ours.toFixed(2),
-    `${peer} ${theirs.toFixed(2)}`,
+    speedOf(ours),
+    `${peer} ${speedOf(peers)}`,
     `${ratio.toFixed(2)}x`,
-    spread,
-    `${target}x, ${ratio >= target ? 'met' : '**missed**'}`,
+    spreadOf(ratios.map((timeRatio) => 1 / timeRatio)),
+    verdict(`${target}x`, ratio >= target),
   );
   results.push({name, peer, ratio, target});
 }
 if (!process.argv[2]) writeFileSync(join(root, 'docs/performance.svg'), chart(results));
+
+const COST_TITLES = [
+  'Work',
+  'Beside',
+  'Seconds',
+  'Times as long',
+  'Rounds',
+  'Peak memory',
+  'Rows in a table',
+  'Target',
+];
+for (const [name, easier, most, prepare] of startTable(COSTS, ...COST_TITLES)) {
+  const {ours, peers, ratios} = await inTurns(prepare());
+  const both = (figure, show) => (ours[figure] ? `${show(ours[figure])} beside ${show(peers[figure])}` : '');
+  const ratio = ours.seconds / peers.seconds;
+  const verdicts = [
+    most.ratio && verdict(`${most.ratio}x`, ratio <= most.ratio),
+    most.peakMemory && verdict(mebibytes(most.peakMemory), ours.peakMemory < most.peakMemory),
+  ];
+  printRow(
+    name,
+    easier,
+    both('seconds', (seconds) => seconds.toFixed(3)),
+    `${ratio.toFixed(2)}x`,
+    spreadOf(ratios),
+    both('peakMemory', mebibytes),
+    both('tableRows', (rows) => Math.round(rows).toLocaleString('en-US')),
+    verdicts.filter(Boolean).join('; ') || 'none',
+  );
+}
+
+for (const [name, target, count] of startTable(COUNTS, 'Count', 'Figure', 'Target')) {
+  const {figure, isMet} = count();
+  printRow(name, figure, verdict(target, isMet));
+}
 
 const latency = programOf('ours', 'latency');
 const DELAYS = [
@@ -54,9 +94,8 @@ const DELAYS = [
   ],
   ['Delay from import to the first table', 300, () => output([...latency, 'first'])],
 ];
-console.log('\n| | Milliseconds | Target |\n|---|---|---|');
-for (const [name, target, measure] of DELAYS.filter(isChosen)) {
+for (const [name, target, measure] of startTable(DELAYS, '', 'Milliseconds', 'Target')) {
   const times = [];
   while (times.length < ROUNDS) times.push(await measure());
-  printRow(name, median(times).toFixed(1), `${target}, ${median(times) <= target ? 'met' : '**missed**'}`);
+  printRow(name, median(times).toFixed(1), verdict(target, median(times) <= target));
 }

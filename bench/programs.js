@@ -14,15 +14,22 @@ process.once('exit', () => rmSync(folder, {recursive: true}));
 process.once('SIGINT', () => process.exit(130));
 const PYTHONPATH = [wheels('peers'), wheels('dask')].join(delimiter);
 const env = {...process.env, PYTHONPATH, POLARS_MAX_THREADS: '1', GPU_EXCHANGE_SECRET: folder};
-const options = {cwd: root, env, encoding: 'utf8', stdio: ['pipe', 'pipe', 'inherit']};
+const optionsWith = (settings) => ({
+  cwd: root,
+  env: {...env, ...settings},
+  encoding: 'utf8',
+  stdio: ['pipe', 'pipe', 'inherit'],
+});
 
-/** Runs a command, and returns the JSON that it prints. */
-export const output = ([program, ...args]) => JSON.parse(execFileSync(program, args, options));
+/** Runs a command with `settings` added to its environment, and returns the JSON that it prints. */
+export const output = ([program, ...args], settings) => JSON.parse(execFileSync(program, args, optionsWith(settings)));
 
 export const programOf = (side, name) =>
   side === 'ours' ? [process.execPath, `bench/ours/${name}.js`] : [python, `bench/peers/${name}.py`];
 
 export const CLI = [process.execPath, 'bin/gpu-exchange.js'];
+
+export const inTwoRanks = (command, settings) => output([...CLI, 'run', '-n', 2, '--', ...command], settings);
 
 export const ON_ONE_CORE = [
   python,
@@ -44,11 +51,11 @@ export function makeData(kind, rows, batchRows) {
 }
 
 /** Starts the program to send, and returns what it prints when it is started again to receive. */
-export async function inTwoProcesses([program, script], args) {
-  const sender = spawn(program, [script, 'send', ...args], options);
+export async function inTwoProcesses([program, script], args, settings) {
+  const sender = spawn(program, [script, 'send', ...args], optionsWith(settings));
   try {
     const [address] = await once(createInterface(sender.stdout), 'line');
-    return output([program, script, 'receive', ...args, address]);
+    return output([program, script, 'receive', ...args, address], settings);
   } finally {
     sender.stdin.end();
     await once(sender, 'exit');

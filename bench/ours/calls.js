@@ -5,35 +5,30 @@ import assert from 'node:assert/strict';
 import {once} from 'node:events';
 import {Communicator, RpcClient, RpcServer} from 'gpu-exchange';
 import {loadBatches} from '../data.js';
+import {readToLast} from '../reading.js';
 
 const [role, path, repeats, passes, verb, address] = process.argv.slice(2);
 const batches = loadBatches(path);
+const rows = repeats * batches.length * batches[0].numRows;
 const node = await Communicator.create({transport: 'shm'});
 
 function* repeated() {
   for (let i = 0; i < repeats; i++) yield* batches;
 }
 
-/** What the reader saw, so that the pass can be checked. */
-async function drain(stream) {
-  let [rows, last] = [0];
-  for await (const table of stream) rows += (last = table.toArrow()).numRows;
-  return `${rows} ${last.at(-1).d}`;
-}
-
 if (role === 'send') {
   new RpcServer(node, {
     doGet: repeated,
-    doPut: async (_, input) => Buffer.from(await drain(input)),
+    doPut: async (_, input) => Buffer.from(await readToLast(input, rows)),
     doAction: (_, body) => body,
   });
   console.log(node.address);
   await once(process.stdin.resume(), 'end');
 } else {
   const client = new RpcClient(node, address);
-  const expected = `${repeats * batches.length * batches[0].numRows} ${batches.at(-1).at(-1).d}`;
+  const expected = `${rows} ${batches.at(-1).at(-1).d}`;
   const pass = {
-    doGet: () => drain(client.doGet('')),
+    doGet: () => readToLast(client.doGet(''), rows),
     doPut: async () => Buffer.from(await client.doPut('', repeated())).toString(),
     async doAction() {
       let body = Buffer.from(expected);

@@ -1,7 +1,8 @@
 // partition.js PATH KEY COUNT PASSES. Prints seconds for each pass.
 import assert from 'node:assert/strict';
 import {hash, partition} from 'gpu-exchange';
-import {loadBatches} from '../data.js';
+import {loadBatches, sum} from '../data.js';
+import {read} from '../reading.js';
 
 const [path, key, count, passes] = process.argv.slice(2);
 const batches = loadBatches(path);
@@ -13,19 +14,16 @@ while (seconds.length < passes) {
   let missing = 0;
   for (const batch of batches) {
     missing += batch.numRows;
-    for (const piece of await partition(batch, partitioning)) missing -= piece.toArrow().numRows;
+    for (const piece of await partition(batch, partitioning)) missing -= read(piece);
   }
   seconds.push((performance.now() - start) / 1000);
   assert.equal(missing, 0);
 }
 // Outside the clock: the rows of a sample have the same values afterwards, and each key is in one piece.
 const sample = batches[0].slice(0, 20_000);
-const pieces = (await partition(sample, partitioning)).map((piece) => piece.toArrow());
-const rowsOf = (...tables) => tables.flatMap((table) => table.toArray().map(String)).sort();
-assert.deepEqual(rowsOf(...pieces), rowsOf(sample));
-const keysIn = (table) => new Set(table.getChild(key)).size;
-assert.equal(
-  pieces.reduce((keys, piece) => keys + keysIn(piece), 0),
-  keysIn(sample),
-);
+const contentsOf = (batch) => ({rows: batch.toArray().map(String), keys: new Set(batch.getChild(key)).size});
+const whole = contentsOf(sample);
+const pieces = (await partition(sample, partitioning)).map((piece) => read(piece, contentsOf));
+assert.deepEqual(pieces.flatMap(({rows}) => rows).sort(), whole.rows.sort());
+assert.equal(sum(pieces.map(({keys}) => keys)), whole.keys);
 console.log(JSON.stringify(seconds));

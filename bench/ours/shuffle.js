@@ -1,10 +1,11 @@
 // shuffle.js PATH PARTITIONS BATCH_ROWS PASSES, as the ranks of a group, each of which takes a share of the batches.
-// Rank 0 prints the seconds of each pass, and the worst rank's event-loop delay at the 99th percentile.
+// Rank 0 prints the seconds of each pass, and the worst rank's peak memory and event-loop delay at the 99th percentile.
 import assert from 'node:assert/strict';
 import {monitorEventLoopDelay} from 'node:perf_hooks';
-import {tableFromArrays} from 'apache-arrow';
-import {concat, Group, hash} from 'gpu-exchange';
-import {checksumOf, loadBatches} from '../data.js';
+import {Group, hash} from 'gpu-exchange';
+import {checksumOf, loadBatches, peakMemory, sum} from '../data.js';
+import {gather} from '../ranks.js';
+import {read, readAll} from '../reading.js';
 
 const path = process.argv[2];
 const [count, batchRows, passes] = process.argv.slice(3).map(Number);
@@ -17,29 +18,26 @@ const batches = all
       batch.slice(i * batchRows, (i + 1) * batchRows),
     ),
   );
-const gather = async (value) => [
-  ...(await concat(group.allGather(tableFromArrays({value: [value]})))).toArrow().getChild('value'),
-];
-const total = (values) => values.reduce((sum, value) => sum + value);
+const total = async (value) => sum(await gather(group, value));
+const worst = async (value) => Math.max(...(await gather(group, value)));
 
 const delay = monitorEventLoopDelay({resolution: 1});
 const seconds = [];
 while (seconds.length < passes) {
   await group.barrier();
   const start = performance.now();
-  let rows = 0;
-  for await (const table of group.shuffle(batches, hash(['a'], count))) rows += table.toArrow().numRows;
-  assert.equal(total(await gather(rows)), total(all.map(({numRows}) => numRows)));
+  const rows = await readAll(group.shuffle(batches, hash(['a'], count)));
+  assert.equal(await total(rows), sum(all.map(({numRows}) => numRows)));
   seconds.push((performance.now() - start) / 1000);
   delay.enable();
 }
-const delays = await gather(delay.percentile(99) / 1e6);
+const figures = {seconds, delay: await worst(delay.percentile(99) / 1e6), peakMemory: await worst(peakMemory())};
 // Outside the clock: the values arrive, each on the rank of its partition.
 let checksum = 0;
 for await (const table of group.shuffle(batches, hash(['a'], count))) {
   assert.equal(table.partition % group.size, group.rank);
-  checksum += checksumOf([table.toArrow()], 'd');
+  checksum += read(table, (batch) => checksumOf([batch], 'd'));
 }
-assert.equal(total(await gather(checksum)), total(await gather(checksumOf(batches, 'd'))));
-if (group.rank === 0) console.log(JSON.stringify({seconds, delay: Math.max(...delays)}));
+assert.equal(await total(checksum), await total(checksumOf(batches, 'd')));
+if (group.rank === 0) console.log(JSON.stringify(figures));
 await group.close();

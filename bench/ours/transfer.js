@@ -1,9 +1,11 @@
 // transfer.js send|receive PATH REPEATS PASSES shm|network|packed [ADDRESS]
-// The sender prints its address and serves until its input closes. The receiver prints seconds for each pass.
+// The sender prints its address and serves until its input closes.
+// The receiver prints the seconds of each pass, and its peak memory.
 import assert from 'node:assert/strict';
 import {once} from 'node:events';
 import {Communicator, ExchangeServer, ExchangeSource, PackedTable, single} from 'gpu-exchange';
-import {loadBatches} from '../data.js';
+import {loadBatches, peakMemory} from '../data.js';
+import {readToLast} from '../reading.js';
 
 const [role, path, repeats, passes, variant, address] = process.argv.slice(2);
 const batches = loadBatches(path);
@@ -19,23 +21,22 @@ if (role === 'send') {
     const start = server.createOutput({taskId: `start ${pass}`, partitioning: single()});
     await start.end();
     await start.delivered();
-    for (let i = 0; i < repeats; i++) await output.write(input);
+    for (let i = 0; i < repeats; i++) for (const batch of input) await output.write(batch);
     await output.end();
     await output.delivered();
   }
   await once(process.stdin.resume(), 'end');
 } else {
   const read = (taskId) => new ExchangeSource(node, {address, taskId, partition: 0});
+  const rows = repeats * batches.length * batches[0].numRows;
   const seconds = [];
   for (let pass = 0; pass < passes; pass++) {
     const start = performance.now();
     await read(`start ${pass}`).schema();
-    let [rows, last] = [0];
-    for await (const table of read(`pass ${pass}`)) rows += (last = table.toArrow()).numRows;
+    const seen = await readToLast(read(`pass ${pass}`), rows);
     seconds.push((performance.now() - start) / 1000);
-    assert.equal(rows, repeats * batches.length * batches[0].numRows);
-    assert.equal(last.at(-1).d, batches.at(-1).at(-1).d);
+    assert.equal(seen, `${rows} ${batches.at(-1).at(-1).d}`);
   }
-  console.log(JSON.stringify(seconds));
+  console.log(JSON.stringify({seconds, peakMemory: peakMemory()}));
 }
 await node.close();

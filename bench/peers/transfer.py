@@ -1,4 +1,4 @@
-"""pyarrow Flight's do_get, with the same arguments and output as ../ours/transfer.js."""
+"""pyarrow Flight's do_get, with the same arguments as ../ours/transfer.js. Prints seconds for each pass."""
 
 import json
 import sys

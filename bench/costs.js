@@ -1,0 +1,77 @@
+// Work that is timed beside an easier form of itself. Each cost prepares its data, and gives a function that runs one
+// side: 'ours' is the work that is named, and 'peers' the easier form.
+import {BATCH_ROWS, ourShuffle, PASSES, streamed} from './contests.js';
+import {folder, inTwoProcesses, makeData, output, programOf} from './programs.js';
+
+const [MiB, GiB] = [2 ** 20, 2 ** 30];
+const shown = (number) => number.toLocaleString('en-US');
+
+/** `prepare` gives a function that runs the work with either setting. */
+const beside = (easier, harder, prepare) => () => {
+  const run = prepare();
+  return (side) => run(side === 'ours' ? harder : easier);
+};
+
+const chain = (count) => () => (stages) => output([...programOf('ours', 'chain'), GiB, count, stages, PASSES]);
+
+const spilling = () => (count) => {
+  const {write, read, peakMemory} = output([...programOf('ours', 'spill'), folder, GiB, count, 1]);
+  return {seconds: [0, write + read], peakMemory};
+};
+
+const dictionary = (form) => () => (batches) => output([...programOf('ours', 'dictionary'), batches, form, PASSES]);
+
+const shuffling = (count) => () => {
+  const {path} = makeData('ints', 8 * MiB, BATCH_ROWS);
+  return (settings) => ourShuffle(path, count, BATCH_ROWS, settings);
+};
+
+function transfer() {
+  const {args} = streamed(MiB, 'shm');
+  return (settings) => inTwoProcesses(programOf('ours', 'transfer'), args, settings);
+}
+
+const READERS = {
+  'never freed': {BENCH_FREE: 'off'},
+  'never freed, GPU_EXCHANGE_GC=on': {BENCH_FREE: 'off', GPU_EXCHANGE_GC: 'on'},
+};
+
+/** The name, the easier form, the most that the ratio of their times and the peak memory should be, and the cost. */
+export const COSTS = [
+  ...[
+    [2, 200],
+    [3, 200],
+    [3, 8],
+  ].map(([stages, count]) => [
+    `A chain of ${stages} stages, 1 GiB, ${count} partitions`,
+    '1 stage',
+    {ratio: 1.5 * stages},
+    beside(1, stages, chain(count)),
+  ]),
+  [
+    'Spill 1 GiB and read it back, 10,000 partitions',
+    '100 partitions',
+    {ratio: 5, peakMemory: 220 * MiB},
+    beside(100, 10_000, spilling),
+  ],
+  ...Object.entries({batches: 'batches', stream: 'batches in a delta IPC stream'}).flatMap(([form, name]) =>
+    [400, 800, 3200].map((batches) => [
+      `A growing dictionary, ${shown(batches)} ${name}`,
+      '200 batches',
+      {ratio: (1.25 * batches) / 200},
+      beside(200, batches, dictionary(form)),
+    ]),
+  ),
+  ...[
+    ['Group.shuffle, 8 partitions', shuffling(8)],
+    ['Group.shuffle, 1,000 partitions', shuffling(1000)],
+    ['shared memory, 1 MiB batches', transfer],
+  ].flatMap(([work, prepare]) =>
+    Object.entries(READERS).map(([reader, settings]) => [
+      `${work}, ${reader}`,
+      'free()',
+      {},
+      beside({}, settings, prepare),
+    ]),
+  ),
+];
