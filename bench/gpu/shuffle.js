@@ -1,6 +1,6 @@
 // shuffle.js BYTES PARTITIONS, as the ranks of a group, each of which shuffles BYTES of device tables. Without
 // TEST_DEVICE=gpu they are on the emulator. Rank 0 prints the share of the bytes between ranks that went directly.
-import {isEmulated, onDevice} from '../../test/helpers/device.js';
+import {isEmulated, onDevice} from '../../test/support/helpers/device.js';
 import assert from 'node:assert/strict';
 import {Group, hash} from 'gpu-exchange';
 import {randomInts, sum} from '../data.js';

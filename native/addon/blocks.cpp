@@ -35,6 +35,27 @@ Napi::Value allocateIn(const Napi::CallbackInfo& info) {
 
 Napi::Value share(const Napi::CallbackInfo& info) { return addBlock(info.Env(), toBuffer(info[0])); }
 
+Napi::Value sliceBlock(const Napi::CallbackInfo& info) {
+  return addBlock(info.Env(), slice(toBuffer(info[0]), toInteger(info[1]), toInteger(info[2])));
+}
+
+Napi::Value isSlice(const Napi::CallbackInfo& info) {
+  return Napi::Boolean::New(info.Env(), toBuffer(info[0])->whole() != nullptr);
+}
+
+Napi::Value blockOfBytes(const Napi::CallbackInfo& info) {
+  const Bytes bytes = toBytes(info[0]);
+  BufferRef block = hostPool().allocate(bytes.size());
+  std::ranges::copy(bytes, block->data());
+  return addBlock(info.Env(), std::move(block));
+}
+
+Napi::Value bytesOfBlock(const Napi::CallbackInfo& info) {
+  const Buffer& block = *toBuffer(info[0]);
+  if (block.pool().kind() != MemoryKind::Host) throw Error("INTERNAL", "the block is not in ordinary memory");
+  return toByteArray(info.Env(), {block.data(), block.size()});
+}
+
 Napi::Value isShared(const Napi::CallbackInfo& info) {
   return Napi::Boolean::New(info.Env(), toBuffer(info[0]).use_count() > 1);
 }
@@ -42,7 +63,8 @@ Napi::Value isShared(const Napi::CallbackInfo& info) {
 Napi::Value copy(const Napi::CallbackInfo& info) {
   return runInBackground(
       Napi::Object::New(info.Env()),
-      [source = toBuffer(info[0]), pool = &toPool(info[1], info[2])] { return copyBuffer(source, *pool); }, addBlock);
+      [sources = toBuffers(info[0]), pool = &toPool(info[1], info[2])] { return copyBuffers(sources, *pool); },
+      addBlock);
 }
 
 /// What the garbage collector is shown in place of device memory: as many zeros, which take up no pages.
@@ -62,8 +84,6 @@ Napi::Value expose(const Napi::CallbackInfo& info) {
       info.Env(), bytes.data(), bytes.size(),
       [blocks = Blocks::of(info.Env()), id = toInteger(info[0])](Napi::Env, void*) { blocks->release(id); });
 }
-
-void detach(const Napi::CallbackInfo& info) { info[0].As<Napi::ArrayBuffer>().Detach(); }
 
 void release(const Napi::CallbackInfo& info) {
   if (info[1].IsArrayBuffer()) info[1].As<Napi::ArrayBuffer>().Detach();
@@ -97,6 +117,13 @@ const BufferRef& Blocks::get(int64_t id) const {
 
 const BufferRef& toBuffer(Napi::Value block) { return Blocks::of(block.Env())->get(toInteger(block)); }
 
+std::vector<BufferRef> toBuffers(Napi::Value blocks) {
+  const auto array = blocks.As<Napi::Array>();
+  std::vector<BufferRef> buffers(array.Length());
+  for (uint32_t i = 0; i < buffers.size(); ++i) buffers[i] = toBuffer(array.Get(i));
+  return buffers;
+}
+
 Napi::Value addBlock(Napi::Env env, BufferRef buffer) {
   return Napi::Number::New(env, static_cast<double>(Blocks::of(env)->add(std::move(buffer))));
 }
@@ -106,12 +133,15 @@ void exportBlocks(Napi::Env env, Napi::Object exports) {
   env.SetInstanceData(new std::shared_ptr<Blocks>(std::make_shared<Blocks>()));
   exports["allocate"] = exported(env, allocate);
   exports["share"] = exported(env, share);
+  exports["slice"] = exported(env, sliceBlock);
+  exports["isSlice"] = exported(env, isSlice);
+  exports["blockOfBytes"] = exported(env, blockOfBytes);
+  exports["bytesOfBlock"] = exported(env, bytesOfBlock);
   exports["isShared"] = exported(env, isShared);
   exports["allocateIn"] = exported(env, allocateIn);
   exports["copy"] = exported(env, copy);
   exports["expose"] = exported(env, expose);
   exports["release"] = exported(env, release);
-  exports["detach"] = exported(env, detach);
   exports["trimPool"] = exported(env, trimPool);
   exports["poolUsage"] = exported(env, poolUsage);
 }

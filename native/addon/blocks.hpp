@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "memory/buffer.hpp"
 
@@ -27,6 +28,7 @@ class Blocks {
 
 /// From a block's number to its buffer, and back.
 const BufferRef& toBuffer(Napi::Value block);
+std::vector<BufferRef> toBuffers(Napi::Value blocks);
 Napi::Value addBlock(Napi::Env env, BufferRef buffer);
 
 void exportBlocks(Napi::Env env, Napi::Object exports);

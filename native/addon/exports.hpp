@@ -4,11 +4,13 @@
 
 namespace gx::addon {
 
+void exportBodies(Napi::Env env, Napi::Object exports);
+void exportBuilders(Napi::Env env, Napi::Object exports);
 void exportCExport(Napi::Env env, Napi::Object exports);
 void exportCImport(Napi::Env env, Napi::Object exports);
 void exportDevices(Napi::Env env, Napi::Object exports);
 void exportKernels(Napi::Env env, Napi::Object exports);
 void exportProgress(Napi::Env env, Napi::Object exports);
-void exportSpill(Napi::Env env, Napi::Object exports);
+void exportRuns(Napi::Env env, Napi::Object exports);
 
 }  // namespace gx::addon

@@ -5,9 +5,12 @@
 #include <bit>
 #include <cstdint>
 #include <exception>
+#include <span>
+#include <vector>
 
 #include "memory/buffer.hpp"
 #include "rows/column.hpp"
+#include "rows/copy.hpp"
 
 namespace gx::addon {
 
@@ -51,5 +54,29 @@ Device& toDevice(Napi::Value number);
 
 /// The bytes of a typed array. Anything else, such as a buffer that a column lacks, is empty.
 Bytes toBytes(Napi::Value value);
+
+/// A copy of a typed array, as elements of the vector's type. Anything else is empty.
+template <typename Vector>
+Vector toVector(Napi::Value array) {
+  const Bytes bytes = toBytes(array);
+  Vector values(bytes.size() / sizeof(typename Vector::value_type));
+  copyBytes(reinterpret_cast<uint8_t*>(values.data()), bytes.data(), std::span(values).size_bytes());
+  return values;
+}
+
+/// A Float64Array from rows that are made of doubles.
+template <typename Row>
+Napi::Value toFloat64Array(Napi::Env env, const std::vector<Row>& rows) {
+  const size_t size = std::span(rows).size_bytes();
+  auto array = Napi::Float64Array::New(env, size / sizeof(double));
+  copyBytes(reinterpret_cast<uint8_t*>(array.Data()), reinterpret_cast<const uint8_t*>(rows.data()), size);
+  return array;
+}
+
+inline Napi::Value toByteArray(Napi::Env env, Bytes bytes) {
+  auto array = Napi::Uint8Array::New(env, bytes.size());
+  copyBytes(array.Data(), bytes.data(), std::ssize(bytes));
+  return array;
+}
 
 }  // namespace gx::addon

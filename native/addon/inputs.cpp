@@ -34,8 +34,8 @@ class Words {
 
 class InputReader {
  public:
-  InputReader(Napi::Object spec, std::vector<BufferRef>& held)
-      : words_(spec.Get("words")), objects_(spec.Get("objects").As<Napi::Array>()), held_(held) {}
+  InputReader(Napi::Value words, Napi::Value objects, std::vector<BufferRef>& held)
+      : words_(words), objects_(objects.As<Napi::Array>()), held_(held) {}
 
   std::vector<Input> readAll() {
     std::vector<Input> inputs;
@@ -43,19 +43,14 @@ class InputReader {
     return inputs;
   }
 
- private:
-  static constexpr int64_t kBytePerBit = 1;
-  static constexpr int64_t kHasValidity = 2;
-  static constexpr int64_t kHasSlots = 4;
-
   Input readInput() {
     Input input;
     input.rows = {words_.next(), words_.next()};
     if (words_.next() != 0 || layout_ == nullptr) layout_ = &toLayout(nextObject());
     input.isPacked = words_.next() != 0;
     if (input.isPacked) {
-      const Buffer& body = *held_.emplace_back(Blocks::of(objects_.Env())->get(words_.next()));
-      input.table = toColumns(*layout_, nextObject(), body);
+      const Buffer& block = *held_.emplace_back(Blocks::of(objects_.Env())->get(words_.next()));
+      input.table = unpack(*layout_, toHeader(*layout_, nextObject()), {block.data(), block.size()});
     } else {
       byAddress_ = words_.next() != 0;
       input.table = readColumn(*layout_);
@@ -66,6 +61,11 @@ class InputReader {
     }
     return input;
   }
+
+ private:
+  static constexpr int64_t kBytePerBit = 1;
+  static constexpr int64_t kHasValidity = 2;
+  static constexpr int64_t kHasSlots = 4;
 
   Column readColumn(const Layout& layout) {
     Column column;
@@ -108,7 +108,7 @@ class InputReader {
 
 }  // namespace
 
-Column toColumns(const Layout& layout, Napi::Value header, const Buffer& body) {
+std::vector<NodeHeader> toHeader(const Layout& layout, Napi::Value header) {
   Words words(header);
   std::vector<NodeHeader> nodes(layout.nodeCount);
   for (NodeHeader& node : nodes) {
@@ -116,11 +116,16 @@ Column toColumns(const Layout& layout, Napi::Value header, const Buffer& body) {
     node.nullCount = words.next();
     for (Region* region : {&node.validity, &node.slots, &node.data}) *region = {words.next(), words.next()};
   }
-  return unpack(layout, nodes, {body.data(), body.size()});
+  return nodes;
 }
 
 std::vector<Input> toInputs(Napi::Value spec, std::vector<BufferRef>& held) {
-  return InputReader(spec.As<Napi::Object>(), held).readAll();
+  const auto object = spec.As<Napi::Object>();
+  return InputReader(object.Get("words"), object.Get("objects"), held).readAll();
+}
+
+Input toInput(Napi::Value words, Napi::Value objects, std::vector<BufferRef>& held) {
+  return InputReader(words, objects, held).readInput();
 }
 
 }  // namespace gx::addon

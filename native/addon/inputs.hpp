@@ -12,7 +12,10 @@ namespace gx::addon {
 /// From FlatInputs (src/native/flat-inputs.ts). They borrow from `spec`, and from the buffers that are added to `held`.
 std::vector<Input> toInputs(Napi::Value spec, std::vector<BufferRef>& held);
 
-/// The columns that a packed table's header describes.
-Column toColumns(const Layout& layout, Napi::Value header, const Buffer& body);
+/// The first of such inputs, from the two fields.
+Input toInput(Napi::Value words, Napi::Value objects, std::vector<BufferRef>& held);
+
+/// From a packed table's Float64Array.
+std::vector<NodeHeader> toHeader(const Layout& layout, Napi::Value header);
 
 }  // namespace gx::addon

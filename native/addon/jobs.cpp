@@ -3,19 +3,9 @@
 #include "addon/glue.hpp"
 #include "addon/inputs.hpp"
 #include "addon/layouts.hpp"
-#include "rows/copy.hpp"
 
 namespace gx::addon {
 namespace {
-
-/// A copy of a typed array. Anything else is empty.
-template <typename Vector>
-Vector toVector(Napi::Value array) {
-  const Bytes bytes = toBytes(array);
-  Vector values(bytes.size() / sizeof(typename Vector::value_type));
-  copyBytes(reinterpret_cast<uint8_t*>(values.data()), bytes.data(), std::span(values).size_bytes());
-  return values;
-}
 
 std::vector<SortKey> toKeys(Napi::Value value) {
   std::vector<SortKey> keys;
@@ -51,10 +41,10 @@ HeldJob toJob(Napi::Object spec) {
   HeldJob result;
   Job& job = result.job;
   job.layout = &toLayout(spec.Get("layout"));
-  job.inputs = toInputs(spec.Get("inputs"), result.onDevice.bodies);
+  job.inputs = toInputs(spec.Get("inputs"), result.onDevice.blocks);
   if (spec.Get("device").IsNumber()) addDevice(spec, result.onDevice);
-  for (const BufferRef& body : result.onDevice.bodies) {
-    if (body->pool().device() != result.onDevice.device) throw Error("INTERNAL", "an input is in the wrong memory");
+  for (const BufferRef& block : result.onDevice.blocks) {
+    if (block->pool().device() != result.onDevice.device) throw Error("INTERNAL", "an input is in the wrong memory");
   }
   if (const Napi::Value placement = spec.Get("placement"); placement.IsObject()) {
     job.placement = toPlacement(placement.As<Napi::Object>(), result.boundaries);
@@ -70,6 +60,10 @@ HeldJob toJob(Napi::Object spec) {
   }
   if (const Napi::Value bytes = spec.Get("pieceBytes"); bytes.IsNumber()) job.pieceBytes = toInteger(bytes);
   if (const Napi::Value bytes = spec.Get("budgetBytes"); bytes.IsNumber()) job.budgetBytes = toInteger(bytes);
+  if (const Napi::Value given = spec.Get("arrangement"); given.IsObject()) {
+    const auto field = [object = given.As<Napi::Object>()](const char* name) { return toInteger(object.Get(name)); };
+    job.arrangement = {static_cast<uint32_t>(field("buckets")), field("blockBytes"), field("ownBlockBytes")};
+  }
   return result;
 }
 

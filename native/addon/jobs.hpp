@@ -12,7 +12,7 @@ namespace gx::addon {
 /// A job, and the pooled buffers that it reads.
 struct HeldJob {
   Job job;
-  /// Its `bodies` are held for a job on the host too.
+  /// Its `blocks` are held for a job on the host too.
   DeviceJob onDevice;
   std::vector<BufferRef> boundaries;
 

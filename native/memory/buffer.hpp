@@ -52,15 +52,25 @@ class Buffer {
 
   Buffer(Pool& pool, uint8_t* data, size_t size, size_t capacity, std::shared_ptr<void> slab = nullptr)
       : pool_(pool), data_(data), size_(size), capacity_(capacity), slab_(std::move(slab)) {}
+  /// See slice().
+  Buffer(BufferRef whole, uint8_t* data, size_t size)
+      : pool_(whole->pool_), data_(data), size_(size), slab_(whole->slab_), whole_(std::move(whole)) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { pool_.recycle(data_, capacity_, std::move(busy_)); }
+  ~Buffer() {
+    if (!whole_) pool_.recycle(data_, capacity_, std::move(busy_));
+  }
 
   [[nodiscard]] Pool& pool() const { return pool_; }
   [[nodiscard]] uint8_t* data() const { return data_; }
   [[nodiscard]] size_t size() const { return size_; }
   /// The CUDA allocation that this is cut from, which is not freed while anyone holds this reference.
   [[nodiscard]] const std::shared_ptr<void>& slab() const { return slab_; }
+
+  /// For a slice, the pooled buffer that it is a part of, and whose fences it shares. Otherwise null.
+  [[nodiscard]] const BufferRef& whole() const { return whole_; }
+  /// Gives up the bytes beyond `size`, before anyone else has seen the buffer.
+  void shrink(size_t size) { size_ = size; }
 
   /// What must pass before the bytes are touched: the work that fills them, or that of their last owner.
   [[nodiscard]] Fences readiness() const;
@@ -72,11 +82,15 @@ class Buffer {
   Pool& pool_;
   uint8_t* data_;
   size_t size_;
-  size_t capacity_;
+  size_t capacity_ = 0;
   std::shared_ptr<void> slab_;
+  BufferRef whole_;
   mutable std::mutex mutex_;
   Fences readiness_;
   Fences busy_;
 };
+
+/// A part of `buffer`, which keeps all of it out of the pool. The buffer itself, if the part is all of it.
+BufferRef slice(const BufferRef& buffer, int64_t offset, int64_t size);
 
 }  // namespace gx

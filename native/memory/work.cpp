@@ -1,6 +1,5 @@
 #include "memory/work.hpp"
 
-#include <cstring>
 #include <exception>
 
 #include "common/trace.hpp"
@@ -86,25 +85,35 @@ void Work::wait() {
   reached.wait();
 }
 
-BufferRef copyBuffer(const BufferRef& source, Pool& pool) {
-  Device* device = pool.kind() == MemoryKind::Device ? pool.device() : source->pool().device();
+BufferRef copyBuffers(std::span<const BufferRef> sources, Pool& pool) {
+  const auto isOrdinary = [](const BufferRef& buffer) { return buffer->pool().kind() == MemoryKind::Host; };
+  Device* device = pool.kind() == MemoryKind::Device ? pool.device() : nullptr;
+  size_t size = 0;
+  for (const BufferRef& source : sources) {
+    size += source->size();
+    if (device == nullptr) device = source->pool().device();
+  }
   if (device == nullptr) {
-    BufferRef copy = pool.allocate(source->size());
-    std::memcpy(copy->data(), source->data(), source->size());
+    BufferRef copy = pool.allocate(size);
+    uint8_t* to = copy->data();
+    for (const BufferRef& source : sources) to = std::copy_n(source->data(), source->size(), to);
     return copy;
   }
 
   const TraceRange range(pool.kind() == MemoryKind::Device ? "copy to device" : "copy to host");
   Work work(*device, pool.kind() == MemoryKind::Device ? device->uploadStream() : device->downloadStream());
-  const bool fromOrdinary = source->pool().kind() == MemoryKind::Host;
-  const bool toOrdinary = pool.kind() == MemoryKind::Host;
-  if (!fromOrdinary) work.read(source);
-  BufferRef copy = toOrdinary ? pool.allocate(source->size()) : work.allocate(pool, source->size());
-  if (source->size() > 0) {
-    check(cudaMemcpyAsync(copy->data(), source->data(), source->size(), cudaMemcpyDefault, work.stream()));
+  for (const BufferRef& source : sources) {
+    if (!isOrdinary(source)) work.read(source);
+  }
+  BufferRef copy = pool.kind() == MemoryKind::Host ? pool.allocate(size) : work.allocate(pool, size);
+  uint8_t* to = copy->data();
+  for (const BufferRef& source : sources) {
+    if (source->size() > 0)
+      check(cudaMemcpyAsync(to, source->data(), source->size(), cudaMemcpyDefault, work.stream()));
+    to += source->size();
   }
   // Ordinary memory has no fences.
-  if (fromOrdinary || toOrdinary) work.wait();
+  if (isOrdinary(copy) || std::ranges::any_of(sources, isOrdinary)) work.wait();
   return copy;
 }
 

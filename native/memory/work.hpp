@@ -95,7 +95,8 @@ class Work {
   std::vector<Stage> stages_;
 };
 
-/// The contents of `source` in memory of `pool`. It may block, and the result may not be ready yet.
-BufferRef copyBuffer(const BufferRef& source, Pool& pool);
+/// The contents of `sources`, one after another, in memory of `pool`. It may block, and the result may not be ready
+/// yet.
+BufferRef copyBuffers(std::span<const BufferRef> sources, Pool& pool);
 
 }  // namespace gx

@@ -6,6 +6,7 @@
 
 #include "memory/buffer.hpp"
 #include "partition/placement.hpp"
+#include "rows/arrangement.hpp"
 #include "rows/dictionary.hpp"
 #include "rows/packed.hpp"
 
@@ -14,7 +15,7 @@ namespace gx {
 struct Input {
   Column table;
   Range rows;
-  /// Whether its buffers are in a pooled body.
+  /// Whether its buffers are in a pooled block.
   bool isPacked = false;
 };
 
@@ -33,6 +34,7 @@ struct Job {
   int64_t pieceBytes = kUnlimited;
   /// The last input is cut short, to no less than a row, so that it adds about this much at most.
   int64_t budgetBytes = kUnlimited;
+  Arrangement arrangement;
 
   // On the CPU only.
   size_t threads = 1;

@@ -9,17 +9,18 @@
 #include "partition/sort.hpp"
 #include "partition/ties.hpp"
 #include "rows/conformer.hpp"
+#include "rows/narrower.hpp"
 #include "rows/packer.hpp"
 #include "rows/validate.hpp"
 
 namespace gx {
 namespace {
 
-/// Places rows a block at a time, and hands the packer a run for each partition in each block.
+/// Places rows a block at a time, and hands the packer a selection for each partition in each block.
 class Scatter {
  public:
   Scatter(const Job& job, Packer& packer, Pool& pool) : job_(job), packer_(packer) {
-    // One column of a block should fit in cache, yet leave each partition a run worth a call.
+    // One column of a block should fit in cache, yet leave each partition a selection worth a call.
     const int64_t blockRows = std::clamp<int64_t>(int64_t{job.placement.partitions} * 128, 16384, BlockSort::kMaxRows);
     int64_t placed = 0;
     for (const Input& input : job.inputs) {
@@ -38,9 +39,9 @@ class Scatter {
     const bool isAlone = workers.size() == 1;
     inParallel(workers.size(), blocks_.size(), [&](size_t block, size_t worker) {
       sort(block, workers[worker]);
-      if (isAlone) addRuns(block);
+      if (isAlone) addSelections(block);
     });
-    for (size_t block = 0; !isAlone && block < blocks_.size(); ++block) addRuns(block);
+    for (size_t block = 0; !isAlone && block < blocks_.size(); ++block) addSelections(block);
   }
 
  private:
@@ -62,14 +63,14 @@ class Scatter {
     return reinterpret_cast<uint16_t*>(picks_->data()) + blocks_[block].rowsBefore + (block * BlockSort::kOverrun);
   }
 
-  /// Calls `visit(partition, run, extents)` for each share of a block.
+  /// Calls `visit(partition, selection, extents)` for each share of a block.
   template <typename Visit>
-  void forEachRun(size_t index, const Visit& visit) {
+  void forEachSelection(size_t index, const Visit& visit) {
     Block& block = blocks_[index];
     const uint16_t* picks = picksOf(index);
     std::span extents(block.extents);
     for (const auto [partition, rows] : block.shares) {
-      visit(partition, Run{block.table, {block.rows.first, rows, picks}}, extents.first(job_.layout->nodeCount));
+      visit(partition, Selection{block.table, {block.rows.first, rows, picks}}, extents.first(job_.layout->nodeCount));
       picks += rows;
       extents = extents.subspan(job_.layout->nodeCount);
     }
@@ -84,14 +85,14 @@ class Scatter {
     const auto shares = worker.sort.sort(worker.ids, picksOf(index));
     block.shares.assign(shares.begin(), shares.end());
     block.extents.resize(shares.size() * job_.layout->nodeCount);
-    forEachRun(index, [this](uint32_t, const Run& run, std::span<Extent> extents) {
-      measure(*job_.layout, *run.input, run.rows, extents.data());
+    forEachSelection(index, [this](uint32_t, const Selection& selection, std::span<Extent> extents) {
+      measure(*job_.layout, *selection.input, selection.rows, extents.data());
     });
   }
 
-  void addRuns(size_t index) {
-    forEachRun(index, [this](uint32_t partition, const Run& run, std::span<Extent> extents) {
-      packer_.add(partition, run, extents);
+  void addSelections(size_t index) {
+    forEachSelection(index, [this](uint32_t partition, const Selection& selection, std::span<Extent> extents) {
+      packer_.add(partition, selection, extents);
     });
     packer_.endBlock();
     blocks_[index].extents = std::vector<Extent>();
@@ -104,7 +105,7 @@ class Scatter {
   BufferRef picks_;
 };
 
-Run wholeRun(const Input& input) { return {&input.table, {input.rows.first, input.rows.count}}; }
+Selection allRowsOf(const Input& input) { return {&input.table, {input.rows.first, input.rows.count}}; }
 
 std::vector<RowRef> pickedRows(const Job& job) {
   const Range rows = job.inputs.at(0).rows;
@@ -121,12 +122,16 @@ std::vector<RowRef> pickedRows(const Job& job) {
 Outcome partitionAndPack(Job& job, Pool& pool) {
   checkPlacement(job.placement, *job.layout);
   Conformer conformer;
+  Narrower narrower;
   std::vector<Column*> tables;
   for (Input& input : job.inputs) {
     conformer.conform(*job.layout, input.table);
+    tables.push_back(&input.table);
+  }
+  if (job.dictionaries == DictionaryMode::Trim) narrower.narrow(*job.layout, tables);
+  for (Input& input : job.inputs) {
     validate(input.table, input.rows);
     if (job.isScattered()) noteUniformSizes(input.table, input.rows);
-    tables.push_back(&input.table);
   }
   const Target target(*job.layout, tables, job.dictionaries);
   if (!job.order.empty() || !job.picks.empty()) {
@@ -139,7 +144,7 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
   if (!job.inputs.empty()) {
     Input& last = job.inputs.back();
     while (job.budgetBytes != Job::kUnlimited && last.rows.count > 1 &&
-           packer.weigh(wholeRun(last)) > job.budgetBytes) {
+           packer.weigh(allRowsOf(last)) > job.budgetBytes) {
       last.rows.count = (last.rows.count + 1) / 2;
     }
     outcome.rowsTaken = last.rows.count;
@@ -149,10 +154,10 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
   if (job.isScattered() || job.placement.rule == Rule::ByColumn) scatter.emplace(job, packer, pool).run();
   for (const Input& input : job.inputs) {
     if (job.isScattered()) break;
-    packer.add(0, wholeRun(input));
+    packer.add(0, allRowsOf(input));
     packer.endBlock();
   }
-  outcome.pieces = packer.finish(pool, job.keepEmpty, job.threads);
+  outcome.pieces = packer.finish(pool, job.keepEmpty, job.threads, job.arrangement);
   return outcome;
 }
 

@@ -8,7 +8,7 @@
 namespace gx {
 
 /// Where the next rows of one layout node go. Bitmaps and first offsets start out zeroed.
-struct Cursor {
+struct Sink {
   /// Null when the node has no bitmap.
   uint8_t* validity = nullptr;
   uint8_t* slots = nullptr;
@@ -21,9 +21,9 @@ struct Cursor {
   const std::vector<uint32_t>* keptCodes = nullptr;
 };
 
-/// Copies `rows` to the cursors, which are indexed by layout node, converting them to `target`. The room for them must
+/// Copies `rows` to the sinks, which are indexed by layout node, converting them to `target`. The room for them must
 /// have been found by measure().
-void append(const Layout& target, const Column& column, Range rows, Cursor* cursors);
-void append(const Layout& target, const Column& column, Picks rows, Cursor* cursors);
+void append(const Layout& target, const Column& column, Range rows, Sink* sinks);
+void append(const Layout& target, const Column& column, Picks rows, Sink* sinks);
 
 }  // namespace gx

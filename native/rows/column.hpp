@@ -57,6 +57,8 @@ struct BasicColumn {
   List<BasicColumn> children;
   /// For Bytes, where it is known that all the rows in use have one size; otherwise 0.
   int64_t uniformSize = 0;
+  /// For a Dictionary, whether the values that no row uses have been left out; see Narrower.
+  bool isNarrowed = false;
   /// For a Dictionary that was unified with others, the code of each index.
   const uint32_t* codes = nullptr;
 

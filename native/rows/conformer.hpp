@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <span>
 #include <vector>
 
@@ -30,8 +30,8 @@ class Conformer {
   Column viewsOf(const Layout& original, std::vector<Bytes> values);
   const Layout* like(const Layout& original, Kind kind, int64_t width);
 
-  std::deque<std::vector<uint8_t>> memory_;
-  std::deque<Layout> layouts_;
+  std::list<std::vector<uint8_t>> memory_;
+  std::list<Layout> layouts_;
 };
 
 }  // namespace gx

@@ -10,20 +10,19 @@
 namespace gx {
 namespace {
 
-/// Whether two columns are views of the same memory, as the dictionaries of one stream's batches are.
-bool isSameView(const Column& a, const Column& b) {
-  const auto same = [](Bytes x, Bytes y) { return x.data() == y.data() && x.size() == y.size(); };
-  return a.layout == b.layout && a.length == b.length && a.bitOffset == b.bitOffset && same(a.validity, b.validity) &&
-         same(a.slots, b.slots) && std::ranges::equal(a.data, b.data, same) &&
-         std::ranges::equal(a.children, b.children, isSameView);
-}
-
 struct Identity {
   size_t operator()(Cell value) const { return identityHash<kMaxDepth>(value); }
   bool operator()(Cell a, Cell b) const { return isSameValue<kMaxDepth>(a, b); }
 };
 
 }  // namespace
+
+bool isSameView(const Column& a, const Column& b) {
+  const auto same = [](Bytes x, Bytes y) { return x.data() == y.data() && x.size() == y.size(); };
+  return a.layout == b.layout && a.length == b.length && a.bitOffset == b.bitOffset && same(a.validity, b.validity) &&
+         same(a.slots, b.slots) && std::ranges::equal(a.data, b.data, same) &&
+         std::ranges::equal(a.children, b.children, isSameView);
+}
 
 DictionarySources::DictionarySources(std::span<Column* const> columns) {
   for (Column* column : columns) {

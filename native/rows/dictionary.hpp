@@ -28,6 +28,9 @@ struct IndexOverflow : Error {
 
 using Codes = std::vector<uint32_t>;
 
+/// Whether two columns are views of the same memory, as the dictionaries of one stream's batches are.
+bool isSameView(const Column& a, const Column& b);
+
 /// The distinct dictionaries of some columns. Neighbours that share one have one owner, so that it is looked at once.
 struct DictionarySources {
   explicit DictionarySources(std::span<Column* const> columns);

@@ -56,27 +56,22 @@ bool Format::mayTrim(const Layout& layout) const {
 bool Format::trims(const Node& node, int64_t length) const {
   constexpr int64_t kSmallDictionaryBytes = 512;
   return mayTrim(*node.layout) &&
-         (node.dictionaryBytes > std::max(kSmallDictionaryBytes, node.layout->slotBytes(length) / 2) ||
+         (node.isNarrowed ||
+          node.dictionaryBytes > std::max(kSmallDictionaryBytes, node.layout->slotBytes(length) / 2) ||
           node.dictionarySize > indexCapacity(*node.layout));
 }
 
 int64_t Format::layOut(std::span<const Extent> extents, std::vector<NodeHeader>& header) const {
-  int64_t size = 0;
-  const auto place = [&size](int64_t bytes) {
-    const Region region{size, bytes};
-    size += padded(bytes);
-    return region;
-  };
   header.resize(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     checkSlotsFit(*nodes[i].layout, extents);
     const int64_t length = extents[i].length;
     header[i].length = length;
-    header[i].validity = place(nodes[i].nullable ? (length + 7) / 8 : 0);
-    header[i].slots = place(nodes[i].layout->slotBytes(length));
-    header[i].data = place(extents[i].dataBytes);
+    header[i].validity.size = nodes[i].nullable ? (length + 7) / 8 : 0;
+    header[i].slots.size = nodes[i].layout->slotBytes(length);
+    header[i].data.size = extents[i].dataBytes;
   }
-  return size;
+  return placeBuffers(header);
 }
 
 std::vector<Column*> childrenAt(std::span<Column* const> columns, size_t child) {

@@ -19,6 +19,8 @@ class Format {
     bool nullable = false;
     int64_t dictionarySize = 0;
     int64_t dictionaryBytes = 0;
+    /// Whether the dictionary stands for a much larger one; see Column::isNarrowed.
+    bool isNarrowed = false;
   };
 
   Format(const Layout& layout, DictionaryMode mode) : nodes(layout.nodeCount), mode(mode) {}
@@ -28,7 +30,7 @@ class Format {
   /// Starts on the node whose rows come from `columns`.
   Node& describe(const Layout& layout, std::span<Column* const> columns);
 
-  /// About the size of a body with these extents, before its dictionaries are chosen.
+  /// About the size of a block with these extents, before its dictionaries are chosen.
   [[nodiscard]] int64_t estimateBytes(std::span<const Extent> extents) const;
 
   [[nodiscard]] bool mayTrim(const Layout& layout) const;
@@ -36,7 +38,7 @@ class Format {
   /// Whether a piece of `length` indices takes only the values that it uses.
   [[nodiscard]] bool trims(const Node& node, int64_t length) const;
 
-  /// Gives each buffer its place in a body, and returns the body's size. Throws if offsets or indices would overflow.
+  /// Gives each buffer its place in a block, and returns the block's size. Throws if offsets or indices would overflow.
   int64_t layOut(std::span<const Extent> extents, std::vector<NodeHeader>& header) const;
 
   /// Indexed as the layout's are.

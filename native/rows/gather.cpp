@@ -7,8 +7,8 @@
 
 #include "rows/packer.hpp"
 
-// A run picks among 65,536 neighbouring rows. So a block of the result is first collected window by window, and then
-// put in order within itself. Both copies stay in the cache, which one that jumped between the tables would not.
+// A selection picks among 65,536 neighbouring rows. So a block of the result is first collected window by window, and
+// then put in order within itself. Both copies stay in the cache, which one that jumped between the tables would not.
 namespace gx {
 namespace {
 
@@ -27,11 +27,11 @@ class Gather {
 
   void add(std::span<const RowRef> rows, std::vector<Packed>& pieces) {
     Packed collected = collect(rows);
-    if (std::ranges::is_sorted(places_) && static_cast<int64_t>(collected.body->size()) <= pieceBytes_) {
+    if (std::ranges::is_sorted(places_) && static_cast<int64_t>(collected.block->size()) <= pieceBytes_) {
       pieces.push_back(std::move(collected));
       return;
     }
-    Column table = unpack(target_.layout(), collected.header, {collected.body->data(), collected.body->size()});
+    Column table = unpack(target_.layout(), collected.header, {collected.block->data(), collected.block->size()});
     const Target target(target_.layout(), std::array{&table}, DictionaryMode::Trim);
     Packer packer(target, 1, pieceBytes_);
     packer.add(0, {&table, {0, table.length, places_.data()}});
@@ -65,7 +65,7 @@ class Gather {
   const Target& target_;
   int64_t pieceBytes_;
   Pool& pool_;
-  std::vector<Run> windows_;
+  std::vector<Selection> windows_;
   /// By table.
   std::vector<size_t> firstWindow_;
   std::vector<uint16_t> places_;

@@ -11,6 +11,11 @@ namespace gx {
 struct Extent {
   int64_t length = 0;
   int64_t dataBytes = 0;
+
+  void operator+=(const Extent& more) {
+    length += more.length;
+    dataBytes += more.dataBytes;
+  }
 };
 
 template <typename Rows>

@@ -22,38 +22,38 @@ void prefetch(const Column& column, Range rows) {
 Packer::Packer(const Target& target, uint32_t partitions, int64_t pieceBytes)
     : target_(target), pieceBytes_(pieceBytes), lastPiece_(partitions), weighed_(target.nodes.size()) {}
 
-void Packer::expect(size_t runs) {
-  steps_.reserve(runs);
-  pieces_.reserve(std::min(runs, lastPiece_.size()));
+void Packer::expect(size_t selections) {
+  steps_.reserve(selections);
+  pieces_.reserve(std::min(selections, lastPiece_.size()));
 }
 
-int64_t Packer::weigh(const Run& run) {
+int64_t Packer::weigh(const Selection& selection) {
   std::ranges::fill(weighed_, Extent{});
-  run.withRows([&](auto rows) { measure(target_.layout(), *run.input, rows, weighed_.data()); });
+  selection.withRows([&](auto rows) { measure(target_.layout(), *selection.input, rows, weighed_.data()); });
   return target_.estimateBytes(weighed_);
 }
 
-void Packer::add(uint32_t partition, const Run& run) {
-  weigh(run);
-  add(partition, run, weighed_);
+void Packer::add(uint32_t partition, const Selection& selection) {
+  weigh(selection);
+  add(partition, selection, weighed_);
 }
 
-void Packer::add(uint32_t partition, const Run& run, std::span<const Extent> extents) {
-  if (run.rows.count == 0) return;
+void Packer::add(uint32_t partition, const Selection& selection, std::span<const Extent> extents) {
+  if (selection.rows.count == 0) return;
   const int64_t bytes = target_.estimateBytes(extents);
-  if (bytes > pieceBytes_ && run.rows.count > 1) {
-    const auto [first, count, at] = run.rows;
+  if (bytes > pieceBytes_ && selection.rows.count > 1) {
+    const auto [first, count, at] = selection.rows;
     const int64_t half = count / 2;
-    add(partition, {run.input, {first, half, at}});
+    add(partition, {selection.input, {first, half, at}});
     add(partition,
-        {run.input, at == nullptr ? Picks{first + half, count - half} : Picks{first, count - half, at + half}});
+        {selection.input, at == nullptr ? Picks{first + half, count - half} : Picks{first, count - half, at + half}});
     return;
   }
   const size_t last = lastPiece_[partition];
   if (last == 0 || target_.estimateBytes(pieces_[last - 1].extents()) > pieceBytes_ - bytes) startPiece(partition);
   const size_t piece = lastPiece_[partition] - 1;
-  pieces_[piece].reserve(run, extents);
-  steps_.push_back({run, piece});
+  pieces_[piece].reserve(selection, extents);
+  steps_.push_back({selection, piece});
 }
 
 void Packer::endBlock() { blockEnds_.push_back(steps_.size()); }
@@ -66,18 +66,18 @@ void Packer::startPiece(uint32_t partition) {
 void Packer::copyBlock(std::span<const Step> steps) {
   const std::vector<Layout>& fields = target_.layout().children;
   int64_t blockRows = 0;
-  for (const Step& step : steps) blockRows += step.run.rows.count;
+  for (const Step& step : steps) blockRows += step.selection.rows.count;
   for (size_t field = 0; field < fields.size() && blockRows > 0; ++field) {
     // Picked rows are read out of order, which the processor cannot foresee. So while one column is copied, the next is
-    // fetched in order, a share with each run. After the last column comes the first of the next block.
+    // fetched in order, a share with each selection. After the last column comes the first of the next block.
     const size_t next = (field + 1) % fields.size();
-    int64_t row = steps[0].run.rows.first + (next == 0 ? blockRows : 0);
+    int64_t row = steps[0].selection.rows.first + (next == 0 ? blockRows : 0);
     for (const Step& step : steps) {
-      const auto& [input, rows] = step.run;
+      const auto& [input, rows] = step.selection;
       if (rows.at != nullptr) prefetch(input->children[next], {row, rows.count});
       row += rows.count;
-      step.run.withRows([&, column = &input->children[field]](auto run) {
-        append(fields[field], *column, run, pieces_[step.piece].cursors());
+      step.selection.withRows([&, column = &input->children[field]](auto selection) {
+        append(fields[field], *column, selection, pieces_[step.piece].sinks());
       });
     }
   }
@@ -92,19 +92,27 @@ void Packer::copyInParallel(size_t threads) {
     const size_t field = task / groups;
     for (const Step& step : steps_) {
       if (step.piece % groups != task % groups) continue;
-      step.run.withRows([&](auto run) {
-        append(fields[field], step.run.input->children[field], run, pieces_[step.piece].cursors());
+      step.selection.withRows([&](auto selection) {
+        append(fields[field], step.selection.input->children[field], selection, pieces_[step.piece].sinks());
       });
     }
     finishStreaming();
   });
 }
 
-std::vector<Packed> Packer::finish(Pool& pool, bool keepEmpty, size_t threads) {
+std::vector<Packed> Packer::finish(Pool& pool, bool keepEmpty, size_t threads, const Arrangement& arrangement) {
   for (uint32_t partition = 0; keepEmpty && partition < lastPiece_.size(); ++partition) {
     if (lastPiece_[partition] == 0) startPiece(partition);
   }
-  for (Piece& piece : pieces_) piece.allocate(pool);
+  std::vector<std::pair<uint64_t, Piece*>> order;
+  order.reserve(pieces_.size());
+  for (Piece& piece : pieces_) order.emplace_back(arrangement.rankOf(piece.partition()), &piece);
+  std::ranges::sort(order);
+  std::vector<Packed*> tables;
+  tables.reserve(order.size());
+  for (const auto& [rank, piece] : order) tables.push_back(&piece->layOut());
+  arrangement.allocate(tables, [&pool](size_t size) { return pool.allocate(size); });
+  for (Piece& piece : pieces_) piece.open();
 
   endBlock();
   if (threads > 1) copyInParallel(threads);
@@ -112,13 +120,9 @@ std::vector<Packed> Packer::finish(Pool& pool, bool keepEmpty, size_t threads) {
     copyBlock(std::span(steps_).subspan(begin, blockEnds_[block] - begin));
   }
 
-  std::vector<std::pair<uint32_t, Piece*>> order;
-  order.reserve(pieces_.size());
-  for (Piece& piece : pieces_) order.emplace_back(piece.partition(), &piece);
-  std::ranges::sort(order);
   std::vector<Packed> packed;
   packed.reserve(order.size());
-  for (const auto& [partition, piece] : order) packed.push_back(piece->finish());
+  for (const auto& [rank, piece] : order) packed.push_back(piece->finish());
   finishStreaming();
   return packed;
 }

@@ -6,39 +6,40 @@
 
 #include "memory/buffer.hpp"
 #include "memory/scratch.hpp"
+#include "rows/arrangement.hpp"
 #include "rows/packed.hpp"
 #include "rows/piece.hpp"
 #include "rows/target.hpp"
 
 namespace gx {
 
-/// Turns runs of rows into packed tables, copying each byte once. Scattering, concatenating, slicing and converting
-/// differ only in the runs that are added.
+/// Turns selections of rows into packed tables, copying each byte once. Scattering, concatenating, slicing and
+/// converting differ only in the selections that are added.
 class Packer {
  public:
   /// A partition's rows are split into pieces of at most about `pieceBytes`, or of one row.
   Packer(const Target& target, uint32_t partitions, int64_t pieceBytes);
 
-  /// Makes room for about so many runs, so that its lists need not grow.
-  void expect(size_t runs);
+  /// Makes room for about so many selections, so that its lists need not grow.
+  void expect(size_t selections);
 
-  /// About the bytes that `run` would add.
-  int64_t weigh(const Run& run);
+  /// About the bytes that `selection` would add.
+  int64_t weigh(const Selection& selection);
 
   /// Rows reach a partition in the order in which they are added. They must stay readable until finish().
-  void add(uint32_t partition, const Run& run);
-  /// For a run that has been measured.
-  void add(uint32_t partition, const Run& run, std::span<const Extent> extents);
+  void add(uint32_t partition, const Selection& selection);
+  /// For a selection that has been measured.
+  void add(uint32_t partition, const Selection& selection, std::span<const Extent> extents);
 
-  /// Marks the end of runs that pick from the same rows, and so are best copied together, column by column.
+  /// Marks the end of selections that pick from the same rows, and so are best copied together, column by column.
   void endBlock();
 
-  /// The pieces, each partition's in order. With `keepEmpty`, a partition without rows gets an empty one.
-  std::vector<Packed> finish(Pool& pool, bool keepEmpty, size_t threads = 1);
+  /// The pieces, in the order of `arrangement`. With `keepEmpty`, a partition without rows gets an empty one.
+  std::vector<Packed> finish(Pool& pool, bool keepEmpty, size_t threads = 1, const Arrangement& arrangement = {});
 
  private:
   struct Step {
-    Run run;
+    Selection selection;
     size_t piece;
   };
 
@@ -54,7 +55,7 @@ class Packer {
   std::vector<size_t> lastPiece_;
   std::pmr::vector<Step> steps_{&scratch_};
   std::vector<size_t> blockEnds_;
-  /// The extents of the run that was weighed last.
+  /// The extents of the selection that was weighed last.
   std::vector<Extent> weighed_;
 };
 

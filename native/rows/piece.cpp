@@ -1,31 +1,19 @@
 #include "rows/piece.hpp"
 
 #include <algorithm>
-#include <cstring>
+
+#include "rows/sinks.hpp"
 
 namespace gx {
-namespace {
-
-/// Padding is cleared so that a pooled buffer's earlier contents never travel.
-uint8_t* prepare(uint8_t* body, Region region, bool clearAll) {
-  const int64_t kept = clearAll ? 0 : region.size;
-  std::memset(body + region.offset + kept, 0, padded(region.size) - kept);
-  return body + region.offset;
-}
-
-}  // namespace
 
 Piece::Piece(const Target& target, uint32_t partition, std::pmr::memory_resource& scratch)
-    : target_(&target), extents_(target.nodes.size(), &scratch), cursors_(&scratch) {
+    : target_(&target), extents_(target.nodes.size(), &scratch), sinks_(&scratch) {
   packed_.partition = partition;
 }
 
-void Piece::reserve(const Run& run, std::span<const Extent> needed) {
-  for (size_t i = 0; i < extents_.size(); ++i) {
-    extents_[i].length += needed[i].length;
-    extents_[i].dataBytes += needed[i].dataBytes;
-  }
-  if (target_->layout().hasDictionary) runs_.push_back(run);
+void Piece::reserve(const Selection& selection, std::span<const Extent> needed) {
+  for (size_t i = 0; i < extents_.size(); ++i) extents_[i] += needed[i];
+  if (target_->layout().hasDictionary) selections_.push_back(selection);
 }
 
 template <typename Rows>
@@ -66,42 +54,34 @@ void Piece::chooseValues(const Target::Node& node) {
   });
 }
 
-void Piece::allocate(Pool& pool) {
+Packed& Piece::layOut() {
   const auto& nodes = target_->nodes;
-  for (const Run& run : runs_) run.withRows([&](auto rows) { noteCodes(target_->layout(), *run.input, rows); });
+  for (const Selection& selection : selections_)
+    selection.withRows([&](auto rows) { noteCodes(target_->layout(), *selection.input, rows); });
   // Depth-first order: an outer dictionary's choice decides which rows an inner one has.
   for (const Target::Node& node : nodes) {
     if (node.layout->kind == Kind::Dictionary) chooseValues(node);
   }
 
-  packed_.body = pool.allocate(target_->layOut(extents_, packed_.header));
-  uint8_t* body = packed_.body->data();
-  cursors_.resize(nodes.size());
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    const Layout& layout = *nodes[i].layout;
-    const NodeHeader& header = packed_.header[i];
-    Cursor& cursor = cursors_[i];
-    if (nodes[i].nullable) cursor.validity = prepare(body, header.validity, true);
-    cursor.slots = prepare(body, header.slots, layout.kind == Kind::Bits);
-    cursor.data = prepare(body, header.data, false);
-    cursor.dataSize = header.data.size;
-    if (layout.kind == Kind::Bytes || layout.kind == Kind::List) std::memset(cursor.slots, 0, layout.width);
-    if (layout.kind == Kind::Dictionary && values_[i].trimmed) cursor.keptCodes = &values_[i].codes;
+  packed_.size = target_->layOut(extents_, packed_.header);
+  return packed_;
+}
+
+void Piece::open() {
+  sinks_.resize(target_->nodes.size());
+  openSinks(*target_, packed_, sinks_);
+  for (const auto& [node, values] : values_) {
+    if (values.trimmed) sinks_[node].keptCodes = &values.codes;
   }
 }
 
 Packed Piece::finish() {
-  for (const Target::Node& node : target_->nodes) {
-    const Layout& layout = *node.layout;
-    if (layout.kind == Kind::Dictionary) {
-      forEachValue(node,
-                   [&](const Column& source, Range rows) { append(layout.children[0], source, rows, cursors()); });
-    }
-    NodeHeader& header = packed_.header[layout.index];
-    int64_t valid = layout.kind == Kind::Null ? 0 : header.length;
-    if (node.nullable) valid = countSetBits(cursors_[layout.index].validity, 0, header.length);
-    header.setNullCount(header.length - valid);
+  for (const auto& [index, values] : values_) {
+    const Target::Node& node = target_->nodes[index];
+    forEachValue(node,
+                 [&](const Column& source, Range rows) { append(node.layout->children[0], source, rows, sinks()); });
   }
+  seal(*target_, packed_);
   return std::move(packed_);
 }
 

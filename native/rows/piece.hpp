@@ -14,7 +14,7 @@
 namespace gx {
 
 /// Rows of one input that go to one piece: a Range, unless `at` is set.
-struct Run {
+struct Selection {
   const Column* input = nullptr;
   Picks rows;
 
@@ -28,16 +28,19 @@ struct Run {
   }
 };
 
-/// One table in the making. Runs are reserved, then the body is allocated, written in the same order, and finished.
+/// One table in the making. Selections are reserved, then it is laid out, opened, written in the same order, and
+/// finished.
 class Piece {
  public:
   Piece(const Target& target, uint32_t partition, std::pmr::memory_resource& scratch);
 
   [[nodiscard]] uint32_t partition() const { return packed_.partition; }
   [[nodiscard]] std::span<const Extent> extents() const { return extents_; }
-  void reserve(const Run& run, std::span<const Extent> needed);
-  void allocate(Pool& pool);
-  Cursor* cursors() { return cursors_.data(); }
+  void reserve(const Selection& selection, std::span<const Extent> needed);
+  /// The table, which the caller must give a block before open().
+  Packed& layOut();
+  void open();
+  Sink* sinks() { return sinks_.data(); }
   Packed finish();
 
  private:
@@ -55,9 +58,9 @@ class Piece {
 
   const Target* target_;
   std::pmr::vector<Extent> extents_;
-  std::pmr::vector<Cursor> cursors_;
-  /// Only kept when there are dictionaries, whose used codes are found by walking the runs again.
-  std::vector<Run> runs_;
+  std::pmr::vector<Sink> sinks_;
+  /// Only kept when there are dictionaries, whose used codes are found by walking the selections again.
+  std::vector<Selection> selections_;
   std::map<size_t, Values> values_;
   Packed packed_;
 };

@@ -1,5 +1,6 @@
 #include "rows/target.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace gx {
@@ -21,6 +22,7 @@ void Target::survey(const Layout& layout, std::span<Column* const> columns) {
   values.forEachValue({0, values.size()}, [&](const Column& source, Range rows) {
     measure(layout.children[0], source, rows, extents.data());
   });
+  node.isNarrowed = std::ranges::any_of(columns, &Column::isNarrowed);
   node.dictionarySize = values.size();
   node.dictionaryBytes = estimateBytes(extents);
 }

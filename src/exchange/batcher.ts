@@ -1,58 +1,55 @@
 import {setImmediate} from 'node:timers/promises';
-import {type JobOptions, type NativePlacement, Rule} from '../native/types.js';
-import type {Budget, Holder, Wait} from '../store/budget.js';
+import type {Device} from '../native/device.js';
+import {type NativePlacement, Rule} from '../native/types.js';
+import type {Account, Reservation} from '../store/budget.js';
 import type {Meter} from '../stream/stats.js';
-import {pack} from '../table/kernel.js';
-import type {Outcome} from '../table/outcome.js';
+import {bodyOf} from '../table/body.js';
+import {pack, type PackOptions, packRun} from '../table/kernel.js';
 import {overheadBytes, type Packed, releaseAll, sharePacked} from '../table/packed.js';
+import {type Run, runOfOne} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {packedSlice, type Slice, subSlice} from '../table/slice.js';
+import {ignore} from '../util/async.js';
 import {KiB, MiB, sum} from '../util/sizes.js';
 import {isTurnOverdue} from '../util/timers.js';
 import {Turns} from '../util/turns.js';
-import {SliceGroup} from './slice-group.js';
+import {Gatherer} from './gatherer.js';
+import {Linger} from './linger.js';
+import {RunSizes} from './run-sizes.js';
 
-/**
- * The size of body that rows are gathered for, and the most that one call of the kernel takes. A GPU needs more of both
- * before its speed outweighs the cost of starting.
- */
-const SIZES = {host: {body: 1 * MiB, chunk: 32 * MiB}, device: {body: 8 * MiB, chunk: 64 * MiB}};
-/**
- * The CPU splits a body above a size in this range, by the budget: larger ones are a third quicker, but a reader holds
- * one beyond its own budget. A GPU makes one of a chunk's rows for a partition, however many.
- */
-const SPLIT_BYTES = {least: 1.5 * MiB, most: 4.5 * MiB};
-/** How long rows wait for company while a reader has nothing. */
-const LINGER = 2;
+/** Up to this size a write is copied on the event loop, since a hand-off to another thread would cost more. */
+const COPIED_AT_ONCE = 512 * KiB;
+/** The room in a table that small writes are copied to. It grows with the writes, so that an idle output holds little. */
+const CAPACITY = {least: 16 * KiB, most: 1 * MiB};
 
-export interface BatcherHost extends Holder {
-  readonly budget: Budget;
+export interface BatcherHost {
+  readonly account: Account;
   readonly meter: Meter;
-  /** Takes over a finished table, but only copies its header. */
-  emit(table: Packed): void;
-  hasHungryReader(): boolean;
+  /** Partition p is in bucket p % buckets. Without buckets, each piece gets a block of its own. */
+  readonly buckets: number | undefined;
+  /** Takes over the run. */
+  emit(run: Run): void;
+  hasWaitingReader(): boolean;
   failed(error: unknown): void;
 }
 
 /**
- * Turns an output's writes into tables of about a body's size for each partition, within its server's budget. Large
- * writes are taken a chunk at a time. Small ones are gathered before they are partitioned, not after, so the work for
- * each write does not grow with the number of partitions.
+ * Turns an output's writes into runs, within its server's budget. A large write is taken a run at a time. Small ones are
+ * gathered before they are partitioned, not after, so the work for each does not grow with the number of partitions.
  */
 export class Batcher {
-  /** Keeps the timer's flush and a write from overtaking each other. */
+  /** Keeps runs in the order of their rows. */
   readonly #kernel = new Turns();
-
-  /** What a table costs at least: its header, and the padding of its buffers. */
-  readonly #pieceOverhead: number;
-  readonly #pieceBytes: number;
-  readonly #takesGroups: boolean;
-  #gathered: Packed[] = [];
-  #held = {rows: 0, bytes: 0, cost: 0};
+  readonly #gatherer: Gatherer;
+  readonly #linger: Linger;
+  readonly #sizes = new Map<Device | undefined, RunSizes>();
+  /** For the run that is being gathered. */
+  #reserved = 0;
+  #reservation: Reservation | undefined;
+  /** The bytes that have been gathered since the writes last paused. */
+  #recentBytes = 0;
   #rowsPlaced = 0;
   #reading: Promise<unknown> | undefined;
-  #lingering = false;
-  #wait: Wait | undefined;
   #stopped: {reason: unknown} | undefined;
 
   constructor(
@@ -60,10 +57,16 @@ export class Batcher {
     private readonly placement: NativePlacement,
     private readonly host: BatcherHost,
   ) {
-    this.#pieceOverhead = overheadBytes(shape) + shape.nodes.length * 128;
-    const {limit} = host.budget;
-    this.#pieceBytes = Math.min(Math.max(limit / 32, SPLIT_BYTES.least), SPLIT_BYTES.most, limit);
-    this.#takesGroups = SliceGroup.suits(shape);
+    const gatherer = new Gatherer(shape, placement.rule === Rule.ByColumn ? placement : undefined, host.meter);
+    this.#gatherer = gatherer;
+    this.#linger = new Linger({
+      pieces: () => Math.min(gatherer.rows, placement.partitions),
+      hasWaitingReader: () => host.hasWaitingReader(),
+      flush: () => {
+        this.#recentBytes = gatherer.bytes;
+        this.#flushInBackground();
+      },
+    });
   }
 
   /** Resolves once the kernels that have been started no longer read the caller's device memory. Never rejects. */
@@ -71,94 +74,234 @@ export class Batcher {
     return this.#reading;
   }
 
+  /** What `flush()` would turn into a run. */
   get gatheredBytes(): number {
-    return this.#held.cost;
+    return this.#gatherer.rows > 0 ? this.#reserved : 0;
+  }
+
+  /** Copies the rows of `slice`, which has been conformed, if they are few and that needs no wait. */
+  tryAdd(slice: Slice): boolean {
+    const gatherer = this.#gatherer;
+    const sizes = this.#sizesFor(undefined);
+    if (slice.rows === 0) return true;
+    if (this.shape.hasDictionary || slice.device || gatherer.device) return false;
+    if (slice.bytes >= Math.min(COPIED_AT_ONCE, sizes.large) || !this.#tryAppend(slice, sizes)) return false;
+    this.host.meter.count(slice.rows, 0, 0);
+    this.#recentBytes += slice.bytes;
+    this.#linger.noteRows();
+    return true;
   }
 
   /** Resolves once the rows of `slice`, which has been conformed, are copied, but for `reading`. One call at a time. */
   async add(slice: Slice): Promise<void> {
     for (let done = 0; done < slice.rows;) {
-      const chunkOf = (bytes: number): Slice =>
-        subSlice(slice, done, done + this.#chunkRows(slice.rows - done, slice.bytes / slice.rows, bytes));
-      const full = done === 0 && this.#readyToSend(slice) ? slice : chunkOf(this.#sizesFor(slice).chunk);
-      const wanted = this.#costOf(full.rows, full.bytes);
-      done += await this.#withRoom(wanted, (reserved) => {
-        if (reserved === wanted) return this.#take(full);
-        // A ration is for a reader that has nothing, so it is not held back to be gathered.
-        const ration = chunkOf(reserved);
-        return this.#scatter([ration], allowanceFor(ration));
-      });
+      if (isTurnOverdue()) await setImmediate();
+      this.#throwIfStopped();
+      const rest = subSlice(slice, done, slice.rows);
+      if (this.tryAdd(rest)) return;
+      // One run may be made in the background while the next is gathered, but no more.
+      if (!this.#kernel.isIdle) await this.#kernel.add(ignore);
+      else done += await this.#addSome(rest);
     }
-  }
-
-  /** A group that starts with `slice`, if that is small enough to gain from one. */
-  groupFrom(slice: Slice): SliceGroup | undefined {
-    const {chunk} = this.#sizesFor(slice);
-    if (!this.#takesGroups || slice.bytes >= chunk / 2) return undefined;
-    const group = new SliceGroup(this.shape, (rows, bytes) => this.#costOf(rows, bytes) <= chunk);
-    return group.admit(slice) ? group : undefined;
-  }
-
-  /** Like `add()` for each of its slices, which is what it comes to when the budget has no room for all. */
-  async addGroup({slices, rows, bytes}: SliceGroup): Promise<void> {
-    if (rows === 0) return;
-    const wanted = this.#costOf(rows, bytes);
-    const taken = await this.#withRoom(wanted, (reserved) => (reserved === wanted ? this.#takeAll(slices, bytes) : 0));
-    if (taken === 0) for (const slice of slices) await this.add(slice);
   }
 
   /** Emits the rows that are being gathered. */
   flush(): Promise<void> {
-    return this.#kernel.add(async () => {
-      if (this.#gathered.length > 0) await this.#scatter();
-    });
+    return this.#emitWith(undefined).then(ignore);
   }
 
   /** A reader has run out of tables. */
-  nudge(): void {
-    if (this.#gathered.length === 0 || this.#lingering) return;
-    this.#lingering = true;
-    setTimeout(() => {
-      this.#lingering = false;
-      if (this.host.hasHungryReader()) this.flush().catch((error: unknown) => this.host.failed(error));
-    }, LINGER).unref();
+  noteWaitingReader(): void {
+    this.#linger.start();
   }
 
-  /** Makes `add` throw `reason`, and drops the gathered rows once the kernel has finished with them. */
+  /** Makes `add` throw `reason`, and drops the gathered rows. */
   stop(reason: unknown): void {
     this.#stopped = {reason};
-    this.#wait?.cancel(reason);
-    void this.#kernel.add(() => this.#clearGathered());
+    this.#reservation?.cancel(reason);
+    this.flush().catch(ignore);
   }
 
-  /** Runs `take` in the kernel's turn, with the bytes `wanted` or else a ration of them. Returns the rows that it took. */
-  async #withRoom(wanted: number, take: (reserved: number) => Promise<number> | number): Promise<number> {
-    const {budget, meter} = this.host;
-    if (isTurnOverdue()) await setImmediate();
-    if (this.#stopped) throw this.#stopped.reason;
-    this.#wait = budget.reserve(this.host, wanted);
-    const reserved = this.#wait ? await meter.blockedOn(this.#wait.admitted) : wanted;
+  #sizesFor(device: Device | undefined): RunSizes {
+    let sizes = this.#sizes.get(device);
+    if (!sizes) {
+      sizes = new RunSizes(this.shape, this.placement.partitions, this.host.account.budget.limit, device);
+      this.#sizes.set(device, sizes);
+    }
+    return sizes;
+  }
+
+  #tryAppend(slice: Slice, sizes: RunSizes): boolean {
+    const gatherer = this.#gatherer;
+    const roomFor = (bytes: number): boolean => this.#tryReserve(bytes + sizes.overheadOf(gatherer.rows + slice.rows));
+    if (gatherer.hasOpenTable) {
+      if (!roomFor(gatherer.cost)) return false;
+      if (gatherer.append(slice)) return true;
+      gatherer.closeTable();
+    }
+    if (gatherer.bytes >= sizes.enough || gatherer.cost + sizes.overheadOf(gatherer.rows) >= sizes.run) {
+      if (!this.#kernel.isIdle) return false;
+      this.#flushInBackground();
+    }
+    const usual = Math.min(Math.max(this.#recentBytes, CAPACITY.least), CAPACITY.most, sizes.run / 4);
+    const capacity = Math.ceil(Math.max(usual, allowanceFor(slice)));
+    return roomFor(gatherer.cost + capacity) && gatherer.append(slice, capacity);
+  }
+
+  /** Raises the reservation to `bytes`, if that needs no wait. */
+  #tryReserve(bytes: number): boolean {
+    const {account} = this.host;
+    if (bytes <= this.#reserved) return true;
+    if (!account.budget.tryReserve(account, bytes - this.#reserved)) return false;
+    this.#reserved = bytes;
+    return true;
+  }
+
+  /** Returns how many rows it took: as many as a run has room for. */
+  async #addSome(slice: Slice): Promise<number> {
+    const gatherer = this.#gatherer;
+    const sizes = this.#sizesFor(slice.device);
+    const within = (cost: number): Slice => subSlice(slice, 0, sizes.rowsWithin(slice, cost));
+    const costWith = ({rows, bytes}: Slice): number => gatherer.cost + bytes + sizes.overheadOf(gatherer.rows + rows);
+    let chunk = this.#isReady(slice, sizes) ? slice : within(sizes.run);
+    // Rows leave in the memory that they came in.
+    const isApart = gatherer.device !== slice.device || costWith(chunk) > sizes.run * 1.25;
+    if (gatherer.rows > 0 && (isApart || !this.#tryReserve(costWith(chunk)))) return this.flush().then(() => 0);
+    if (!this.#tryReserve(costWith(chunk))) {
+      // Waiting for a whole run keeps small writes from making a run each while memory is short.
+      await this.#reserve(costWith(chunk), Math.max(costWith(chunk), Math.min(sizes.run, 2 * sizes.enough)));
+      if (this.tryAdd(slice)) return slice.rows;
+      if (this.#reserved < costWith(chunk)) chunk = within(this.#reserved);
+    }
+    const taken = await this.#take(chunk, sizes);
+    this.host.meter.count(taken, 0, 0);
+    return taken;
+  }
+
+  async #reserve(needed: number, wanted: number): Promise<void> {
+    const {account, meter} = this.host;
+    account.adjust(-this.#takeReserved());
+    this.#reservation = account.budget.reserve(account, needed, Math.ceil(wanted));
+    this.#reserved = await meter.blockedOn(this.#reservation.admitted);
+    if (this.#stopped) account.adjust(-this.#takeReserved());
+    this.#throwIfStopped();
+  }
+
+  #takeReserved(): number {
+    const reserved = this.#reserved;
+    this.#reserved = 0;
+    return reserved;
+  }
+
+  /** Returns how many rows it took: fewer than all, if they turn out larger than was estimated. */
+  #take(chunk: Slice, sizes: RunSizes): Promise<number> {
+    const gatherer = this.#gatherer;
+    const isSmall = chunk.bytes < sizes.large && gatherer.bytes + chunk.bytes < sizes.enough;
+    return isSmall && gatherer.cost < sizes.run ? this.#gather(chunk) : this.#emitWith(chunk);
+  }
+
+  /** For rows that cannot be copied at once: those on a device, with dictionaries, or too many for the event loop. */
+  async #gather(chunk: Slice): Promise<number> {
+    const gatherer = this.#gatherer;
+    // A flush meanwhile must not give back the memory that these rows are about to take.
+    const own = Math.min(chunk.bytes + overheadBytes(this.shape), this.#reserved);
+    this.#reserved -= own;
     try {
-      const taken = await this.#kernel.add(() => take(reserved));
-      meter.count(taken, 0, 0);
-      return taken;
+      const options = {placement: gatherer.placement, together: true, budgetBytes: allowanceFor(chunk)};
+      const {pieces, rowsTaken} = await pack(this.shape, [chunk], this.#borrowing(options));
+      gatherer.push(pieces[0]);
+      return rowsTaken;
     } finally {
-      budget.adjust(-reserved);
+      this.#reserved += own;
+      // The rows may have turned out larger than was estimated.
+      this.host.account.adjust(Math.max(gatherer.cost - this.#reserved, 0));
+      this.#reserved = Math.max(gatherer.cost, this.#reserved);
+      if (this.#stopped) this.stop(this.#stopped.reason);
+      else this.#linger.noteRows();
     }
   }
 
-  /** How much is taken at a time, and below what size rows are gathered. */
-  #sizesFor({device}: Slice): {chunk: number; gather: number} {
-    const sizes = SIZES[device ? 'device' : 'host'];
-    const fullBodies = this.placement.partitions * sizes.body;
-    const {limit} = this.host.budget;
-    const rows = Math.min(Math.max(fullBodies * 1.25, 4 * sizes.body), sizes.chunk, limit / 4);
-    // With thousands of partitions, their headers would otherwise leave little room for rows.
-    const chunk = Math.min(rows + (this.placement.partitions - 1) * this.#pieceOverhead, limit / 2);
-    return {chunk, gather: Math.min(fullBodies, rows) / 2};
+  #flushInBackground(): void {
+    this.flush().catch((error: unknown) => (this.#stopped ? undefined : this.host.failed(error)));
   }
 
-  #pack(slices: Slice[], options: JobOptions): Promise<Outcome> {
+  /** Emits the gathered rows, and then those of `chunk`. Returns how many it took of the latter. */
+  async #emitWith(chunk: Slice | undefined): Promise<number> {
+    const {meter, account} = this.host;
+    const gathered = this.#gatherer.takeAll();
+    const reserved = this.#takeReserved();
+    let counted = sum(gathered, ({block}) => block.byteLength);
+    const emit = (run: Run): void => {
+      // The gathered rows are in the run now, and should not be counted twice.
+      meter.buffer(-counted);
+      counted = 0;
+      this.host.emit(run);
+    };
+    this.#linger.reset();
+    try {
+      return await this.#kernel.add(async () => {
+        if (chunk) this.#throwIfStopped();
+        return this.#stopped ? 0 : this.#place(gathered, chunk, emit);
+      });
+    } finally {
+      releaseAll(gathered);
+      meter.buffer(-counted);
+      account.adjust(-reserved);
+    }
+  }
+
+  async #place(gathered: Packed[], chunk: Slice | undefined, emit: (run: Run) => void): Promise<number> {
+    const slices = gathered.map(packedSlice);
+    const sizes = this.#sizesFor(chunk?.device);
+    if (chunk && this.#isReady(chunk, sizes) && chunk.bytes >= sizes.large) {
+      await this.#place(gathered, undefined, emit);
+      emit(runOfOne(this.shape, bodyOf(sharePacked(chunk.packed as Packed, 0))));
+      return chunk.rows;
+    }
+    if (!chunk && gathered.length === 1 && this.placement.rule === Rule.Single) {
+      emit(runOfOne(this.shape, bodyOf({...gathered.splice(0)[0], partition: 0})));
+      return 0;
+    }
+    if (chunk) slices.push(chunk);
+    if (slices.length === 0) return 0;
+    const budgetBytes = chunk && allowanceFor(chunk);
+    try {
+      return await this.#scatter(slices, budgetBytes, emit);
+    } catch (error) {
+      // Dictionaries that cannot be unified, such as those that outgrow their indices, can still travel apart.
+      if (!this.shape.hasDictionary || slices.length === 1) throw error;
+      let taken = 0;
+      for (const slice of slices) taken = await this.#scatter([slice], slice === chunk ? budgetBytes : undefined, emit);
+      return taken;
+    }
+  }
+
+  /** Makes one run. `budgetBytes` may cut the last slice short, so it returns how many rows it took of that. */
+  async #scatter(slices: Slice[], budgetBytes: number | undefined, emit: (run: Run) => void): Promise<number> {
+    const {rule, partitions, ties} = this.placement;
+    // These two count rows, and carry on from one run to the next.
+    const period = rule === Rule.RoundRobin ? partitions : ties && 2 ** 32;
+    const placement = period ? {...this.placement, seed: this.#rowsPlaced % period} : this.placement;
+    const sizes = this.#sizesFor(slices[0].device);
+    const arrangement = this.host.buckets === undefined ? undefined : sizes.arrangementFor(this.host.buckets);
+    const options = this.#borrowing({placement, arrangement, budgetBytes, pieceBytes: sizes.piece});
+    const {run, rowsTaken} = await packRun(this.shape, slices, options);
+    this.#rowsPlaced += sum(slices.slice(0, -1), ({rows}) => rows) + rowsTaken;
+    emit(run);
+    return rowsTaken;
+  }
+
+  /**
+   * A packed table needs no copy if it goes out whole, no views of it exist through which it could change, and it does not
+   * keep a larger body in memory.
+   */
+  #isReady({packed, bytes}: Slice, sizes: RunSizes): boolean {
+    if (this.placement.rule !== Rule.Single || !packed || bytes > sizes.wholeTable) return false;
+    return !packed.block.lent && !packed.block.isSlice;
+  }
+
+  /** Lets a kernel go on reading the caller's device memory after it has returned, until `reading` resolves. */
+  #borrowing(options: PackOptions): PackOptions {
     const onReading = (finished: Promise<void>): void => {
       const reading = Promise.all([this.#reading, finished.catch((error: unknown) => this.host.failed(error))]).then(
         () => {
@@ -167,110 +310,11 @@ export class Batcher {
       );
       this.#reading = reading;
     };
-    return pack(this.shape, slices, {...options, onReading});
+    return {...options, onReading};
   }
 
-  #costOf(rows: number, bytes: number): number {
-    return bytes + Math.min(rows, this.placement.partitions) * this.#pieceOverhead;
-  }
-
-  /** The rows of the first of several equal chunks, each of which costs at most `chunkBytes`. */
-  #chunkRows(rows: number, rowBytes: number, chunkBytes: number): number {
-    const ifAllPartitions = (chunkBytes - this.placement.partitions * this.#pieceOverhead) / (rowBytes || 1e-9);
-    const ifEachAlone = chunkBytes / (rowBytes + this.#pieceOverhead);
-    return Math.ceil(rows / Math.ceil(rows / Math.max(1, Math.floor(ifAllPartitions), Math.floor(ifEachAlone))));
-  }
-
-  /** Returns how many rows it took: fewer than all, if they turn out larger than was estimated. */
-  async #take(chunk: Slice): Promise<number> {
+  #throwIfStopped(): void {
     if (this.#stopped) throw this.#stopped.reason;
-    // Rows leave in the memory that they came in.
-    if (this.#gathered.length > 0 && this.#gathered[0].block.device !== chunk.device) await this.#scatter();
-    const {gather} = this.#sizesFor(chunk);
-    const isSmall = this.#held.cost + chunk.bytes < gather;
-    const ready = this.#readyToSend(chunk);
-    if (ready && chunk.bytes >= gather) {
-      if (this.#gathered.length > 0) await this.#scatter();
-      this.host.emit(sharePacked(ready, 0));
-      return chunk.rows;
-    }
-    return isSmall ? this.#gather([chunk], allowanceFor(chunk)) : this.#scatter([chunk], allowanceFor(chunk));
-  }
-
-  /** Returns how many rows they have. */
-  async #takeAll(slices: Slice[], bytes: number): Promise<number> {
-    if (this.#stopped) throw this.#stopped.reason;
-    if (this.#gathered[0]?.block.device) await this.#scatter();
-    const isSmall = this.#held.cost + bytes < this.#sizesFor(slices[0]).gather;
-    await (isSmall ? this.#gather(slices) : this.#scatter(slices));
-    return sum(slices, ({rows}) => rows);
-  }
-
-  async #gather(slices: Slice[], budgetBytes?: number): Promise<number> {
-    // A bad partition number must fail the write that brought it.
-    const placement = this.placement.rule === Rule.ByColumn ? this.placement : undefined;
-    const {pieces, rowsTaken} = await this.#pack(slices, {placement, together: true, budgetBytes});
-    const [piece] = pieces;
-    this.#gathered.push(piece);
-    this.#hold(this.#held.rows + piece.rows, this.#held.bytes + piece.block.byteLength);
-    this.nudge();
-    return rowsTaken;
-  }
-
-  /**
-   * A packed table needs no copy if it goes out whole, and no views of it exist through which it could change. Cutting
-   * it up would cost as much as sending it, so that is done only to one that is large beside the budget.
-   */
-  #readyToSend({packed, bytes, device}: Slice): Packed | undefined {
-    const {limit} = this.host.budget;
-    const largest = device
-      ? Math.min(SIZES.device.chunk, limit / 2)
-      : Math.min(SIZES.host.chunk, Math.max(limit / 8, Math.min(this.#pieceBytes, limit / 4)));
-    return this.placement.rule === Rule.Single && bytes <= largest && !packed?.block.lent ? packed : undefined;
-  }
-
-  /** Partitions the gathered rows, and then those of `more`, the last of which `budgetBytes` may cut short. */
-  async #scatter(more: Slice[] = [], budgetBytes?: number): Promise<number> {
-    const slices = [...this.#gathered.map(packedSlice), ...more];
-    let taken = 0;
-    try {
-      taken = await this.#place(slices, budgetBytes);
-    } catch (error) {
-      // Dictionaries that cannot be unified, such as those that outgrow their indices, can still travel apart.
-      if (!this.shape.hasDictionary || slices.length === 1) throw error;
-      for (const slice of slices) taken = await this.#place([slice], slice === more.at(-1) ? budgetBytes : undefined);
-    }
-    this.#clearGathered();
-    return taken;
-  }
-
-  async #place(slices: Slice[], budgetBytes: number | undefined): Promise<number> {
-    const {rule, partitions, ties} = this.placement;
-    // These two count rows, and carry on from one batch to the next.
-    const period = rule === Rule.RoundRobin ? partitions : ties && 2 ** 32;
-    const placement = period ? {...this.placement, seed: this.#rowsPlaced % period} : this.placement;
-
-    const outcome = await this.#pack(slices, {placement, budgetBytes, pieceBytes: this.#pieceBytes});
-    // The gathered rows are in the pieces now, and should not be counted twice.
-    this.host.meter.buffer(-this.#held.bytes);
-    this.#held.bytes = 0;
-    outcome.handOver((piece) => {
-      this.#rowsPlaced += piece.rows;
-      this.host.emit(piece);
-    });
-    return outcome.rowsTaken;
-  }
-
-  #clearGathered(): void {
-    releaseAll(this.#gathered.splice(0));
-    this.#hold(0, 0);
-  }
-
-  #hold(rows: number, bytes: number): void {
-    const cost = bytes + Math.max(this.#costOf(rows, 0), this.#gathered.length * overheadBytes(this.shape));
-    this.host.meter.buffer(bytes - this.#held.bytes);
-    this.host.budget.adjust(cost - this.#held.cost);
-    this.#held = {rows, bytes, cost};
   }
 }
 

@@ -1,22 +1,26 @@
 import {asExchangeError, type ExchangeError} from '../errors.js';
-import type {Block} from '../native/block.js';
+import type {Device} from '../native/device.js';
 import {Cursor} from '../store/cursor.js';
-import type {TableLog} from '../store/table-log.js';
-import type {Parcel} from '../stream/sender.js';
-import type {Packed} from '../table/packed.js';
+import type {RunLog} from '../store/run-log.js';
+import type {Transit} from '../store/transit.js';
+import type {Offer, TakenBody} from '../stream/offer.js';
+import type {Body} from '../table/body.js';
 import type {Destination} from './destination.js';
 
 export interface DealerHost {
-  /** Takes over `table`, which was `parcel`'s. */
-  assign(table: Packed, parcel: Parcel): void;
+  readonly transit: Transit;
+  /** Takes over `body`, which has one table. */
+  assign(body: Body, destination: Destination, origin: Device | undefined): void;
   /** Whether `isDoneWith()` may have changed for readers that are not asking. */
   ranOut(): void;
   failed(error: ExchangeError): void;
 }
 
-/** Under `arbitrary`: moves each table from a common log to that of whichever reader has nothing. */
+/** Under `arbitrary`: takes each table from a common log, for whichever reader has nothing. */
 export class Dealer {
   readonly #cursor: Cursor;
+  /** The next table, while it waits for memory to be read into. */
+  #offer: Offer | undefined;
   /** In the order in which they asked. */
   readonly #asking = new Set<Destination>();
   /** Those whose table is on its way from disk. */
@@ -24,14 +28,21 @@ export class Dealer {
   readonly #present = new Set<Destination>();
 
   constructor(
-    readonly log: TableLog,
+    readonly log: RunLog,
     private readonly host: DealerHost,
   ) {
-    this.#cursor = new Cursor(log, {ready: () => this.deal(), failed: (error) => host.failed(error)});
+    const {transit} = host;
+    const failed = (error: ExchangeError): void => host.failed(error);
+    this.#cursor = new Cursor(log, log.buckets[0], {transit, peer: log.owner.label, room: 0, ready: this.deal, failed});
+    this.#cursor.isPresent = false;
+  }
+
+  get #isEmpty(): boolean {
+    return this.#cursor.isAtEnd && !this.#offer;
   }
 
   isDoneWith(destination: Destination): boolean {
-    return this.#cursor.isAtEnd && !this.#expecting.has(destination);
+    return this.#isEmpty && !this.#expecting.has(destination);
   }
 
   ask(destination: Destination): void {
@@ -44,36 +55,37 @@ export class Dealer {
     this.#asking.delete(destination);
     if (destination.hasReader) this.#present.add(destination);
     else this.#present.delete(destination);
-    this.#cursor.setPresent(this.#present.size > 0);
+    this.#cursor.isPresent = this.#present.size > 0;
   }
 
-  deal(): void {
+  readonly deal = (): void => {
     for (const destination of this.#asking) {
-      const parcel = this.#cursor.next();
-      if (!parcel) return;
+      const offer = (this.#offer ??= this.#cursor.next());
+      const taken = offer?.take(this.deal);
+      if (!offer || !taken) return;
+      this.#offer = undefined;
       this.#asking.delete(destination);
-      this.#give(parcel, destination);
-      if (this.#cursor.isAtEnd) queueMicrotask(() => this.host.ranOut());
+      this.#expecting.add(destination);
+      this.#give(taken, destination, offer.origin);
+      if (this.#isEmpty) queueMicrotask(() => this.host.ranOut());
     }
-  }
+  };
 
   close(): void {
+    this.#offer = undefined;
     this.#cursor.close();
   }
 
-  #give(parcel: Parcel, destination: Destination): void {
-    const loan = parcel.take();
-    const {shape, header, rows} = parcel.table;
-    const assign = (block: Block): void => {
-      // Before it is accounted for again, so that it is never counted twice.
-      loan.gone();
+  #give(taken: TakenBody, destination: Destination, origin: Device | undefined): void {
+    const assign = (body: Body): void => {
+      // Before the table is counted in its reader's log, so that it is never counted twice.
+      taken.done();
       this.#expecting.delete(destination);
-      this.host.assign({shape, header, rows, block, partition: destination.index}, parcel);
+      this.host.assign(body, destination, origin);
     };
-    if (!(loan.block instanceof Promise)) return assign(loan.block);
-    this.#expecting.add(destination);
-    loan.block.then(assign, (error: unknown) => {
-      loan.gone();
+    if (!(taken.body instanceof Promise)) return assign(taken.body);
+    taken.body.then(assign, (error: unknown) => {
+      taken.done();
       this.host.failed(asExchangeError(error));
     });
   }

@@ -1,7 +1,9 @@
 import {type ExchangeError, failure} from '../errors.js';
 import {Cursor} from '../store/cursor.js';
-import type {TableLog} from '../store/table-log.js';
-import {type Parcel, TableSender} from '../stream/sender.js';
+import type {Bucket, RunLog} from '../store/run-log.js';
+import type {Transit} from '../store/transit.js';
+import type {Offer} from '../stream/offer.js';
+import {TableSender} from '../stream/sender.js';
 import type {Shape} from '../table/shape.js';
 import {type LinkStream, wasGivenUp} from '../transport/link-stream.js';
 import {protocolError} from '../transport/message.js';
@@ -10,23 +12,26 @@ import {sum} from '../util/sizes.js';
 /** 'read' to its end, 'left' by a reader that wanted no more, or 'lost'. */
 export type Fate = 'read' | 'left' | 'lost';
 
-/** A log that a reader gets. Under a broadcast it is shared, and `partition` is what this reader's copies are called. */
-export interface Share {
-  log: TableLog;
+/** A bucket that a reader gets. `partition` is what its tables are called, where their headers do not say. */
+export interface Assignment {
+  bucket: Bucket;
   partition?: number;
 }
 
 export interface DestinationHost {
   readonly partitioning: string;
-  /** How many tables may be announced ahead of credit. */
+  readonly log: RunLog;
+  readonly transit: Transit;
+  /** How many bodies may be offered ahead of credit. */
   readonly window: number;
   readonly shape: Shape | undefined;
   /** Whether another reader may come, and start from the first table. */
   readonly retains: boolean;
-  sharesOf(destination: Destination): Share[];
-  /** Whether no table will be added to its logs from now on. */
+  assignmentsOf(destination: Destination): Assignment[];
+  /** Whether no table will be added to its buckets from now on. */
   isExhausted(destination: Destination): boolean;
-  hungry(destination: Destination): void;
+  /** Its reader has been granted everything so far. */
+  ranOut(destination: Destination): void;
   /** A reader has come or gone. */
   changed(destination: Destination): void;
   /** A reader has read it to its end, or given it up. Called once. */
@@ -36,10 +41,10 @@ export interface DestinationHost {
 
 const NO_CURSORS: readonly never[] = [];
 
-/** One reader's way through its logs, and the stream to it once it has come. */
+/** One reader's way through its buckets, and the stream to it once it has come. */
 export class Destination {
-  /** Only while it has a reader; until then, its logs expect one. */
-  #cursors: readonly {cursor: Cursor; partition?: number}[] = NO_CURSORS;
+  /** Only while it has a reader; until then, its buckets expect one. */
+  #cursors: readonly Cursor[] = NO_CURSORS;
   #turn = 0;
   #sender: TableSender | undefined;
   #peer: string | undefined;
@@ -54,7 +59,7 @@ export class Destination {
     readonly index: number,
     private readonly host: DestinationHost,
   ) {
-    for (const {log} of host.sharesOf(this)) log.expect();
+    this.#expectReader();
   }
 
   /** Final. */
@@ -71,21 +76,23 @@ export class Destination {
     return this.#sender !== undefined;
   }
 
-  /** How many tables it has yet to take. */
+  /** The bytes that it has yet to take. */
   get backlog(): number {
-    if (this.#sender || this.#fate) return sum(this.#cursors, ({cursor}) => cursor.log.end - cursor.position);
-    return sum(this.host.sharesOf(this), ({log}) => log.end);
+    if (this.#sender || this.#fate) return sum(this.#cursors, (cursor) => cursor.backlog);
+    return sum(this.host.assignmentsOf(this), ({bucket}) => bucket.bytes);
   }
 
-  get isHungry(): boolean {
+  /** Whether its reader is there, and has been granted everything so far. */
+  get isWaiting(): boolean {
     return this.#sender?.backlog === 0 && this.#isAtEnd;
   }
 
   get #isAtEnd(): boolean {
-    return this.#cursors.every(({cursor}) => cursor.isAtEnd);
+    return this.#cursors.every((cursor) => cursor.isAtEnd);
   }
 
-  attach(stream: LinkStream): void {
+  /** `room` is the most that a body of several tables may cost the reader. */
+  attach(stream: LinkStream, room: number): void {
     if (this.#peer !== undefined && !this.host.retains)
       throw failure('ALREADY_EXISTS', `partition ${this.index} already has had a reader, at ${this.#peer}`);
     if (this.#fate) throw failure('ABORTED', `the producer gave up waiting for a reader of partition ${this.index}`);
@@ -94,7 +101,7 @@ export class Destination {
 
     const sender = new TableSender(stream, {granted: () => this.pump(), closed: (error) => this.#onClosed(error)});
     [this.#sender, this.#peer, this.#sentSchema] = [sender, stream.peer, false];
-    this.#openCursors();
+    this.#openCursors(stream.peer, room);
     this.host.changed(this);
     sender.accept(this.host.partitioning);
     this.pump();
@@ -109,9 +116,13 @@ export class Destination {
       this.#sentSchema = true;
       sender.sendSchema(host.shape);
     }
-    for (let parcel; sender.backlog < host.window && (parcel = this.#nextParcel());) sender.announce(parcel);
+    const isExhausted = host.isExhausted(this);
+    for (let offer; sender === this.#sender && sender.backlog < host.window;) {
+      if (!(offer = this.#nextOffer(isExhausted || sender.isRunningLow))) break;
+      sender.offer(offer);
+    }
     if (this.#isAtEnd && host.isExhausted(this)) sender.end();
-    else if (this.isHungry) host.hungry(this);
+    else if (this.isWaiting) host.ranOut(this);
   }
 
   /** Gives up on the partition, and tells its reader why if it is there. */
@@ -127,11 +138,11 @@ export class Destination {
   }
 
   /** The cursors take turns, so that none looks stalled while the reader is busy with another. */
-  #nextParcel(): Parcel | undefined {
+  #nextOffer(isUrgent: boolean): Offer | undefined {
     for (let tries = this.#cursors.length; tries > 0; tries--) {
-      const {cursor, partition} = this.#cursors[(this.#turn = (this.#turn + 1) % this.#cursors.length)];
-      const parcel = cursor.next(partition);
-      if (parcel) return parcel;
+      const cursor = this.#cursors[(this.#turn = (this.#turn + 1) % this.#cursors.length)];
+      const offer = isUrgent || cursor.hasEnoughForBody ? cursor.next() : undefined;
+      if (offer) return offer;
     }
     return undefined;
   }
@@ -153,26 +164,34 @@ export class Destination {
       this.host.delivered();
     }
     if (!this.host.retains) return this.#settle(fate, error);
-    for (const {log} of this.host.sharesOf(this)) log.expect();
+    this.#expectReader();
     this.#sender = undefined;
     this.#last = {fate, error};
     this.#closeCursors();
     this.host.changed(this);
   }
 
-  #openCursors(): void {
+  #expectReader(): void {
+    for (const {bucket} of this.host.assignmentsOf(this)) this.host.log.expect(bucket);
+  }
+
+  #stopExpectingReader(): void {
+    for (const {bucket} of this.host.assignmentsOf(this)) this.host.log.stopExpecting(bucket);
+  }
+
+  #openCursors(peer: string, room: number): void {
+    const {log, transit} = this.host;
     const events = {ready: () => this.pump(), failed: (error: ExchangeError) => this.#failReader(error)};
-    this.#cursors = this.host.sharesOf(this).map(({log, partition}) => ({cursor: new Cursor(log, events), partition}));
-    for (const {cursor} of this.#cursors) {
-      cursor.setPresent(true);
-      cursor.log.stopExpecting();
-    }
+    this.#cursors = this.host
+      .assignmentsOf(this)
+      .map(({bucket, partition}) => new Cursor(log, bucket, {transit, peer, room, partition, ...events}));
+    this.#stopExpectingReader();
   }
 
   #closeCursors(): void {
     const cursors = this.#cursors;
     this.#cursors = NO_CURSORS;
-    for (const {cursor} of cursors) cursor.close();
+    for (const cursor of cursors) cursor.close();
   }
 
   #settle(fate: Fate, error?: ExchangeError): void {
@@ -180,7 +199,7 @@ export class Destination {
     this.#fate = fate;
     this.#sender = undefined;
     this.#closeCursors();
-    if (wasExpected) for (const {log} of this.host.sharesOf(this)) log.stopExpecting();
+    if (wasExpected) this.#stopExpectingReader();
     this.host.changed(this);
     this.host.settled(this, this.#wasDelivered ? undefined : error);
   }

@@ -83,7 +83,7 @@ export class ExternalSort {
   }
 
   async *#merge(runs: readonly Spool[]): AsyncGenerator<Packed, void> {
-    const sources = runs.map((run) => new Run(run));
+    const sources = runs.map((run) => new SpoolSource(run));
     try {
       yield* new Merge(sources, this.order).tables();
       for (const run of runs) this.#spools.delete(run);
@@ -93,7 +93,7 @@ export class ExternalSort {
   }
 }
 
-class Run implements SortedSource {
+class SpoolSource implements SortedSource {
   readonly label = 'a sorted run';
   readonly use = ignore;
   head: Packed | undefined;

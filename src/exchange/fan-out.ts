@@ -1,14 +1,18 @@
 import type {ExchangeError} from '../errors.js';
+import type {Device} from '../native/device.js';
 import type {Scheme} from '../partition/partitioning.js';
-import {Shelf} from '../store/shelf.js';
+import type {Account} from '../store/budget.js';
+import type {Owner} from '../store/owner.js';
+import {RunLog} from '../store/run-log.js';
 import type {Store} from '../store/store.js';
-import {TableLog} from '../store/table-log.js';
-import {windowFor} from '../stream/sender.js';
+import type {Transit} from '../store/transit.js';
+import {MAX_OFFERS} from '../stream/limits.js';
 import {type ExchangeStats, type Meter, PartitionMeters} from '../stream/stats.js';
-import type {Packed} from '../table/packed.js';
+import {PIECE_WORDS, type Run, runOfOne} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
+import {sum} from '../util/sizes.js';
 import {Dealer} from './dealer.js';
-import {Destination, type DestinationHost, type Share} from './destination.js';
+import {type Assignment, Destination, type DestinationHost} from './destination.js';
 
 export interface FanOutOptions {
   label: string;
@@ -19,57 +23,76 @@ export interface FanOutOptions {
   readers: number;
   retain?: boolean;
   store: Store;
+  account: Account;
   meter: Meter;
   onSpill?: (bytes: number) => void;
-  hungry(): void;
+  /** A reader has been granted everything so far. */
+  readerWaits(): void;
+  /** The first reader has come, or the last has gone. */
+  readersChanged(): void;
   /** Every partition has been read to its end or given up, at least once. */
   delivered(): void;
   settled(destination: Destination, error?: ExchangeError): void;
 }
 
-/** Under `arbitrary`, the partition of a table that has no reader yet. */
-const UNASSIGNED = -1;
-
-/** Files an output's finished tables in logs for its readers: one log for each reader, or one for all. */
+/** Keeps an output's runs in a log for its readers, with a bucket for each reader, or one for all. */
 export class FanOut implements DestinationHost {
   readonly destinations: readonly Destination[];
   readonly partitioning: string;
-  /** An announced table is spoken for, so under `arbitrary` a reader without room must not be offered many. */
-  window = 1;
+  readonly log: RunLog;
+  readonly transit: Transit;
+  /** A table that is offered is spoken for, so under `arbitrary` a reader without room must not be offered many. */
+  readonly window: number;
   shape: Shape | undefined;
   retains: boolean;
   /** By partition. Those of a broadcast share one. */
   readonly #meters: PartitionMeters;
-  readonly #logs: readonly TableLog[];
   readonly #dealer: Dealer | undefined;
+  readonly #present = new Set<Destination>();
   #undelivered: number;
   #ended = false;
   #unsettled: number;
 
   constructor(private readonly options: FanOutOptions) {
-    const {scheme, readers, meter} = options;
+    const {label, scheme, readers, store, account, meter} = options;
     const isBroadcast = scheme.spread === 'all';
     this.partitioning = options.signature;
+    this.transit = store.transit;
     this.retains = options.retain ?? false;
 
     this.#meters = new PartitionMeters(isBroadcast ? 1 : scheme.count);
-    const shelf = new Shelf(options.store, {
-      label: options.label,
-      buffered: (partition, bytes) => {
-        meter.buffer(bytes);
-        if (partition !== UNASSIGNED) this.#meters.buffer(partition, bytes);
-      },
-      spilled: (partition, bytes) => {
-        meter.spill(bytes);
-        if (partition !== UNASSIGNED) this.#meters.spill(partition, bytes);
-        options.onSpill?.(bytes);
-      },
-    });
-    this.#logs = Array.from({length: isBroadcast ? 1 : readers}, () => new TableLog(shelf));
-    this.#dealer = scheme.spread === 'any' ? this.#makeDealer(shelf) : undefined;
+    const spilled = (bytes: number): void => {
+      meter.spill(bytes);
+      options.onSpill?.(bytes);
+    };
+    const joined = (partition: number, tables: number, bytes: number): void => {
+      // The readers of a broadcast may each have the pieces joined differently.
+      if (isBroadcast && scheme.count > 1) return;
+      meter.count(0, -tables, -bytes);
+      this.#meters.count(partition, 0, -tables, -bytes);
+    };
+    const owner: Owner = {label, account, meter, files: [], spilled};
+    const buckets = isBroadcast ? 1 : readers;
+    this.log = new RunLog({...owner, partitions: this.#meters, joined}, buckets, store.spiller.consider);
+    this.#dealer = scheme.spread === 'any' ? this.#makeDealer(owner) : undefined;
+    this.window = this.#dealer ? 1 : MAX_OFFERS;
     this.destinations = Array.from({length: readers}, (_, index) => new Destination(index, this));
     this.#undelivered = this.#unsettled = readers;
-    if (this.retains) for (const log of this.#logs) log.expect();
+    if (this.retains) for (const bucket of this.log.buckets) this.log.expect(bucket);
+  }
+
+  /** How the pieces of a run should be grouped. Those that are dealt out one by one are not. */
+  get buckets(): number | undefined {
+    return this.#dealer ? undefined : this.log.buckets.length;
+  }
+
+  get hasReader(): boolean {
+    return this.#present.size > 0;
+  }
+
+  get hasWaitingReader(): boolean {
+    for (const destination of this.#present) if (destination.isWaiting) return true;
+    return false;
   }
 
   get isSettled(): boolean {
@@ -78,15 +101,15 @@ export class FanOut implements DestinationHost {
 
   setShape(shape: Shape): void {
     this.shape = shape;
-    if (!this.#dealer) this.window = windowFor(shape);
     this.#pumpAll();
   }
 
-  /** Takes over `table`. */
-  emit(table: Packed): void {
-    this.options.meter.count(0, 1, table.block.byteLength);
-    if (!this.#dealer) return this.#file(table);
-    this.#dealer.log.append({...table, partition: UNASSIGNED});
+  /** Takes over `run`. */
+  emit(run: Run): void {
+    const bytes = sum(run.blocks, ({byteLength}) => byteLength);
+    this.options.meter.count(0, run.index.length / PIECE_WORDS, bytes);
+    if (!this.#dealer) return this.#file(run);
+    this.#dealer.log.append(run);
     this.#dealer.deal();
   }
 
@@ -98,7 +121,7 @@ export class FanOut implements DestinationHost {
   stopRetaining(): void {
     if (!this.retains) return;
     this.retains = false;
-    for (const log of this.#logs) log.stopExpecting();
+    for (const bucket of this.log.buckets) this.log.stopExpecting(bucket);
   }
 
   /** Drops everything, and tells the readers why. */
@@ -108,13 +131,13 @@ export class FanOut implements DestinationHost {
   }
 
   partitionStats(): ExchangeStats[] {
-    return Array.from({length: this.options.scheme.count}, (_, p) => this.#meters.read(p % this.#meters.count));
+    return Array.from({length: this.options.scheme.count}, (_, p) => this.#meters.read(p % this.#meters.length));
   }
 
   /** The partition that holds the most, and whether anyone is reading it. */
   fullest(): {partition: number; bytes: number; peer: string | undefined} {
     const {scheme, meter} = this.options;
-    const sizes = Array.from({length: this.#meters.count}, (_, p) => this.#meters.read(p).bufferedBytes);
+    const sizes = Array.from({length: this.#meters.length}, (_, p) => this.#meters.read(p).bufferedBytes);
     const largest = sizes.reduce((best, size, p) => (size > sizes[best] ? p : best), 0);
     const slowest = (): number =>
       this.destinations.reduce((worst, next) => (next.backlog > worst.backlog ? next : worst)).index;
@@ -124,24 +147,29 @@ export class FanOut implements DestinationHost {
     return {partition, bytes, peer: hasReader ? peer : undefined};
   }
 
-  sharesOf({index}: Destination): Share[] {
+  assignmentsOf({index}: Destination): Assignment[] {
     const {scheme, readers} = this.options;
-    if (scheme.spread !== 'all') return [{log: this.#logs[index]}];
+    const {buckets} = this.log;
+    if (scheme.spread !== 'all') return [{bucket: buckets[index], partition: this.#dealer && index}];
     const copies = Math.max(Math.ceil((scheme.count - index) / readers), 0);
-    return Array.from({length: copies}, (_, i) => ({log: this.#logs[0], partition: index + i * readers}));
+    return Array.from({length: copies}, (_, i) => ({bucket: buckets[0], partition: index + i * readers}));
   }
 
   isExhausted(destination: Destination): boolean {
     return this.#ended && (this.#dealerFor(destination)?.isDoneWith(destination) ?? true);
   }
 
-  hungry(destination: Destination): void {
+  ranOut(destination: Destination): void {
     this.#dealerFor(destination)?.ask(destination);
-    if (destination.isHungry) this.options.hungry();
+    if (destination.isWaiting) this.options.readerWaits();
   }
 
   changed(destination: Destination): void {
+    const hadReader = this.hasReader;
+    if (destination.hasReader) this.#present.add(destination);
+    else this.#present.delete(destination);
     this.#dealerFor(destination)?.update(destination);
+    if (this.hasReader !== hadReader) this.options.readersChanged();
   }
 
   delivered(): void {
@@ -153,16 +181,17 @@ export class FanOut implements DestinationHost {
     this.options.settled(destination, error);
   }
 
-  #file(table: Packed, origin = table.block.device): void {
-    this.#meters.countTable(table);
-    this.#logs[table.partition % this.#logs.length].append(table, origin);
+  #file(run: Run, origin?: Device): void {
+    const grown = this.log.append(run, origin);
     if (this.options.scheme.spread === 'all') this.#pumpAll();
-    else this.destinations[table.partition % this.destinations.length].pump();
+    else for (const {number} of grown) this.destinations[number].pump();
   }
 
-  #makeDealer(shelf: Shelf): Dealer {
-    return new Dealer(new TableLog(shelf), {
-      assign: (table, parcel) => this.#file(table, parcel.table.origin),
+  /** The tables that wait for it belong to no partition yet. */
+  #makeDealer(owner: Owner): Dealer {
+    return new Dealer(new RunLog(owner, 1, this.options.store.spiller.consider), {
+      transit: this.transit,
+      assign: (body, {index}, origin) => this.#file(runOfOne(this.shape as Shape, body, index), origin),
       ranOut: () => (this.#ended ? this.#pumpAll() : undefined),
       // The table was nobody's yet, so no reader can be sure of its rows.
       failed: (error) => this.lose(error),
@@ -175,6 +204,6 @@ export class FanOut implements DestinationHost {
   }
 
   #pumpAll(): void {
-    for (const destination of this.destinations) destination.pump();
+    for (const destination of this.#present) destination.pump();
   }
 }

@@ -1,19 +1,23 @@
+import {setImmediate} from 'node:timers/promises';
 import {about, ExchangeError, failure, hasCode, messageOf} from '../errors.js';
 import {FaultWatch} from '../native/device.js';
 import type {Scheme} from '../partition/partitioning.js';
+import type {Account, Writer} from '../store/budget.js';
 import type {Store} from '../store/store.js';
+import {roomOf} from '../stream/sender.js';
 import {type ExchangeStats, Meter} from '../stream/stats.js';
-import {slicesAtHand, slicesOf, type Tables} from '../table/inputs.js';
+import {pinned, slicesInMemory, slicesOf, type Tables} from '../table/inputs.js';
+import {Pins} from '../table/pins.js';
 import type {Shape} from '../table/shape.js';
 import {conform, type Slice} from '../table/slice.js';
 import type {LinkStream} from '../transport/link-stream.js';
 import type {Message} from '../transport/message.js';
 import {Deferred, ignore, onAbort} from '../util/async.js';
+import {isTurnOverdue} from '../util/timers.js';
 import {Turns} from '../util/turns.js';
-import {Batcher, type BatcherHost} from './batcher.js';
+import {Batcher} from './batcher.js';
 import type {Destination} from './destination.js';
 import {FanOut} from './fan-out.js';
-import type {SliceGroup} from './slice-group.js';
 
 export interface ProducerOptions {
   /** For messages. */
@@ -37,6 +41,7 @@ export class Producer {
   readonly #controller = new AbortController();
   readonly #delivered = new Deferred();
   readonly #finished = new Deferred();
+  readonly #account: Account;
   readonly #fanOut: FanOut;
   readonly #faults = new FaultWatch((error) => this.abort(error));
   #batcher: Batcher | undefined;
@@ -50,18 +55,30 @@ export class Producer {
   #aborted: {local: unknown; remote: ExchangeError} | undefined;
 
   constructor(private readonly options: ProducerOptions) {
+    const {budget} = options.store;
+    this.#account = budget.open(this.#asWriter());
     this.#fanOut = new FanOut({
       ...options,
+      account: this.#account,
       meter: this.#meter,
-      hungry: () => {
-        this.#batcher?.nudge();
-        if (this.#meter.bufferedBytes === 0) options.store.budget.feedStarving();
+      readerWaits: () => {
+        this.#batcher?.noteWaitingReader();
+        budget.noteWaitingReader(this.#account);
       },
+      readersChanged: () => this.#updateShare(),
       delivered: () => this.#delivered.resolve(),
       settled: (destination, error) => this.#onSettled(destination, error),
     });
-    void this.finished.then(() => this.#faults.stop());
-    if (options.shape) this.#start(options.shape);
+    void this.finished.then(() => {
+      this.#faults.stop();
+      budget.close(this.#account);
+    });
+    try {
+      if (options.shape) this.#start(options.shape);
+    } catch (error) {
+      budget.close(this.#account);
+      throw error;
+    }
   }
 
   /** Aborts when there is no point in writing more. */
@@ -102,17 +119,21 @@ export class Producer {
         `there is no partition ${index}; the task has partitions 0 to ${destinations.length - 1}`,
       );
     }
-    destinations[index].attach(stream);
+    destinations[index].attach(stream, roomOf(request));
   }
 
   async write(input: Tables, signal?: AbortSignal): Promise<void> {
     this.#throwIfAborted();
     if (this.#ending) throw failure('CLOSED', `${this.options.label} has ended, and takes no more writes`);
+    if (!signal?.aborted && this.#tryWrite(input)) return isTurnOverdue() ? setImmediate() : undefined;
     const stopListening = onAbort(signal, (reason) => this.abort(reason, reason));
+    // The caller may free a table while this write waits for its turn.
+    const pins = new Pins();
+    const held = pinned(input, pins);
     let reading: Promise<unknown> | undefined;
     const write = async (): Promise<void> => {
       try {
-        await this.#write(input);
+        await this.#write(held);
       } finally {
         reading = this.#batcher?.reading;
       }
@@ -122,6 +143,7 @@ export class Producer {
     } finally {
       // Outside the queue, so that the next write's batch is counted while this one's rows move.
       if (reading) await reading;
+      pins.release();
       stopListening();
     }
     if (reading) this.#throwIfAborted();
@@ -131,6 +153,7 @@ export class Producer {
     this.#ending ??= this.#writes.add(async () => {
       await this.#guarded(() => this.#batcher?.flush());
       this.#isComplete = true;
+      this.#updateShare();
       this.#fanOut.end();
     });
     this.#ending.catch(ignore);
@@ -170,9 +193,20 @@ export class Producer {
     return {...this.#meter.read(), partitions: this.#fanOut.partitionStats()};
   }
 
+  /** Takes a small table on the spot, if nothing is before it. */
+  #tryWrite(input: Tables): boolean {
+    const batcher = this.#batcher;
+    if (!batcher || batcher.shape.hasDictionary || this.#stopped || !this.#writes.isIdle) return false;
+    try {
+      const slices = slicesInMemory(input);
+      return slices?.length === 1 && batcher.tryAdd(conform(slices[0], batcher.shape));
+    } catch (error) {
+      this.abort(error);
+      throw error;
+    }
+  }
+
   async #write(input: Tables): Promise<void> {
-    const atHand = slicesAtHand(input);
-    if (atHand) return this.#addAll(atHand);
     let items: AsyncIterator<unknown> | undefined;
     const slices = slicesOf(input, (iterator) => (items = iterator));
     let next: IteratorResult<Slice, void> | undefined;
@@ -206,29 +240,11 @@ export class Producer {
     this.#controller.abort(reason);
   }
 
-  /** Small slices go to the kernel together, since none of them is reused before the write settles. */
-  async #addAll(slices: Iterable<Slice>): Promise<void> {
-    let group: SliceGroup | undefined;
-    for (const given of slices) {
-      const batcher = this.#batcherFor(given);
-      const slice = conform(given, batcher.shape);
-      if (group?.admit(slice)) continue;
-      if (group) await batcher.addGroup(group);
-      group = batcher.groupFrom(slice);
-      if (!group) await batcher.add(slice);
-    }
-    if (group) await this.#batcher?.addGroup(group);
-  }
-
   #add(slice: Slice): Promise<void> {
-    const batcher = this.#batcherFor(slice);
-    return batcher.add(conform(slice, batcher.shape));
-  }
-
-  #batcherFor(slice: Slice): Batcher {
     if (this.#stopped) throw this.#stopped.reason;
     this.#faults.add(slice.device);
-    return this.#batcher ?? this.#start(slice.shape);
+    const batcher = this.#batcher ?? this.#start(slice.shape);
+    return batcher.add(conform(slice, batcher.shape));
   }
 
   /** A step that fails aborts the output. One that is cut short because every reader has left succeeds. */
@@ -248,33 +264,39 @@ export class Producer {
   }
 
   #start(shape: Shape): Batcher {
-    const {label, taskId, store, scheme} = this.options;
-    const {budget} = store;
     const fanOut = this.#fanOut;
-    const host: BatcherHost = {
-      budget,
+    this.#batcher = new Batcher(shape, this.options.scheme.placement(shape), {
+      account: this.#account,
       meter: this.#meter,
-      emit: (table) => fanOut.emit(table),
-      hasHungryReader: () => fanOut.destinations.some((destination) => destination.isHungry),
-      isStarving: () => this.#meter.bufferedBytes === 0 && host.hasHungryReader(),
-      fullest() {
-        const {partition, bytes, peer} = fanOut.fullest();
+      buckets: fanOut.buckets,
+      emit: (run) => fanOut.emit(run),
+      hasWaitingReader: () => fanOut.hasWaitingReader,
+      failed: (error) => this.abort(error),
+    });
+    fanOut.setShape(shape);
+    return this.#batcher;
+  }
+
+  #asWriter(): Writer {
+    const {label, taskId} = this.options;
+    return {
+      isAwaited: () => this.#meter.bufferedBytes === 0 && this.#fanOut.hasWaitingReader,
+      fullest: () => {
+        const {partition, bytes, peer} = this.#fanOut.fullest();
         const reader = peer === undefined ? 'which has no reader' : `whose reader at ${peer} takes nothing`;
         return {bytes, description: `${label}, partition ${partition}, ${reader}`};
       },
-      gatheredBytes: () => batcher.gatheredBytes,
-      flush: () => batcher.flush().catch((error: unknown) => this.abort(error)),
+      gatheredBytes: () => this.#batcher?.gatheredBytes ?? 0,
+      flush: async () => this.#batcher?.flush().catch((error: unknown) => this.abort(error)),
       denied: (reason) => {
         const error = about(label, reason, {taskId});
         this.abort(error, error);
       },
-      failed: (error) => this.abort(error),
     };
-    const batcher: Batcher = (this.#batcher = new Batcher(shape, scheme.placement(shape), host));
-    budget.holders.add(host);
-    void this.finished.then(() => budget.holders.delete(host));
-    fanOut.setShape(shape);
-    return batcher;
+  }
+
+  #updateShare(): void {
+    this.options.store.budget.setShare(this.#account, this.#fanOut.hasReader && !this.#isComplete);
   }
 
   #onSettled({index, peer}: Destination, error: ExchangeError | undefined): void {

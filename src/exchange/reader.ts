@@ -16,7 +16,7 @@ import {requireAmount} from '../util/arguments.js';
 import {onAbort, signalOf} from '../util/async.js';
 import {MiB} from '../util/sizes.js';
 import {keepAlive} from '../util/timers.js';
-import {Landing} from './landing.js';
+import {TargetMemory} from './target-memory.js';
 
 export interface ReadOptions {
   /** Where tables arrive. Default: in the memory that they were sent from, or on the host where there is no GPU. */
@@ -44,8 +44,8 @@ export interface Origin {
   readonly context: {peer: string; taskId?: string};
   /** Hears where the reader keeps its figures for this producer. */
   metered?(meter: Meter): void;
-  /** Rejects if the producer cannot be reached. */
-  open(): Promise<LinkStream>;
+  /** Rejects if the producer cannot be reached. `room` goes into the request; see `Credit`. */
+  open(room: number): Promise<LinkStream>;
   /** Called once the producer has taken the stream on. */
   accepted?(): void;
   /** Asked for a substitute if this one fails before any of its rows has been yielded. */
@@ -57,7 +57,7 @@ export class Reader implements Feed {
   readonly inbox = new Inbox();
   readonly #credit: Credit;
   readonly #receivers: TableReceiver[] = [];
-  readonly #landing: Landing;
+  readonly #target: TargetMemory;
   readonly #mergeBy: Order | undefined;
   readonly #mergeLanes: MergeLane[] = [];
   #incomplete = 0;
@@ -68,14 +68,14 @@ export class Reader implements Feed {
     this.#credit = new Credit(bufferBytesOf(options));
     const signal = signalOf(options);
     this.#mergeBy = mergeBy;
-    this.#landing = new Landing(node, options.memory, (error) => this.fail(error, error));
+    this.#target = new TargetMemory(node, options.memory, (error) => this.fail(error, error));
     const stop = (): void => this.fail(failure('CLOSED', 'the communicator was closed'));
     const finish = (): Promise<void> => (outlastsClose ? this.inbox.over : Promise.resolve(stop()));
     const undo = [
       keepAlive(),
       Communicator.admit(node, {finish, force: stop}),
       onAbort(signal, (reason) => this.fail(reason)),
-      () => this.#landing.close(),
+      () => this.#target.close(),
     ];
     void this.inbox.over.then(() => undo.forEach((step) => step()));
   }
@@ -99,12 +99,12 @@ export class Reader implements Feed {
 
   /** Yields tables that are made here, on the host, in place of those of origins. */
   fillWith(tables: AsyncIterable<Packed>): void {
-    fill(this.inbox, tables, () => this.#landing.deviceInUse).catch((error: unknown) => this.fail(error));
+    fill(this.inbox, tables, () => this.#target.deviceInUse).catch((error: unknown) => this.fail(error));
   }
 
   /** For `fillWith()`: notes the memory that some of the rows have come from. */
   noteSource(memory: Memory): void {
-    this.#landing.placeFor(memory);
+    this.#target.placeFor(memory);
   }
 
   /** `told` is what the producers hear; by default, that the reader wants no more. */
@@ -138,7 +138,7 @@ export class Reader implements Feed {
         return this.inbox.agreeOn(sent);
       },
       // A merge works on the host, and only its result goes to the device.
-      placeFor: (memory) => (this.#mergeBy ? void this.noteSource(memory) : this.#landing.placeFor(memory)),
+      placeFor: (memory) => (this.#mergeBy ? void this.noteSource(memory) : this.#target.placeFor(memory)),
       completed: () => {
         lane.complete();
         this.#incomplete--;
@@ -146,7 +146,7 @@ export class Reader implements Feed {
       },
       failed,
     };
-    origin.open().then(
+    origin.open(this.#credit.room).then(
       (stream) =>
         this.inbox.isOver
           ? stream.close(givenUp())

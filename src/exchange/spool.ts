@@ -1,48 +1,43 @@
 import {about, failure} from '../errors.js';
 import {Scheme, single} from '../partition/partitioning.js';
+import type {Account} from '../store/budget.js';
 import {Cursor} from '../store/cursor.js';
-import {Shelf} from '../store/shelf.js';
+import {RunLog} from '../store/run-log.js';
 import type {Store} from '../store/store.js';
-import {TableLog} from '../store/table-log.js';
 import {Meter} from '../stream/stats.js';
+import {describeBody} from '../table/body.js';
 import type {Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {conform, type Slice} from '../table/slice.js';
 import {Deferred} from '../util/async.js';
-import {Batcher, type BatcherHost} from './batcher.js';
+import {Batcher} from './batcher.js';
 
 /** Rows on the host that are set aside in a store, which spills them when it must, and read back once, in order. */
 export class Spool {
   readonly #meter = new Meter();
-  readonly #log: TableLog;
+  readonly #account: Account;
+  readonly #log: RunLog;
   /** Never present, so that nothing waits for it. */
   readonly #cursor: Cursor;
-  readonly #host: BatcherHost;
+  readonly #fail: (error: unknown) => void;
   #batcher: Batcher | undefined;
   #ready: Deferred | undefined;
   #closed: {reason: unknown} | undefined;
 
   constructor(store: Store, label: string, onSpill: (bytes: number) => void) {
     const meter = this.#meter;
-    const close = (error: unknown): void => this.close(about(label, error));
-    this.#log = new TableLog(
-      new Shelf(store, {label, buffered: (_, bytes) => meter.buffer(bytes), spilled: (_, bytes) => onSpill(bytes)}),
-    );
-    this.#cursor = new Cursor(this.#log, {ready: () => this.#ready?.resolve(), failed: close});
-
-    this.#host = {
-      budget: store.budget,
-      meter,
-      emit: (table) => this.#log.append(table),
-      hasHungryReader: () => false,
-      isStarving: () => false,
+    const fail = (this.#fail = (error) => this.close(about(label, error)));
+    const account = (this.#account = store.budget.open({
+      isAwaited: () => false,
       fullest: () => ({bytes: meter.bufferedBytes, description: `${label}, which is sorting`}),
       gatheredBytes: () => this.#batcher?.gatheredBytes ?? 0,
-      flush: () => this.end().catch(close),
-      denied: close,
-      failed: close,
-    };
-    store.budget.holders.add(this.#host);
+      flush: () => this.end().catch(fail),
+      denied: fail,
+    }));
+    this.#log = new RunLog({label, account, meter, files: [], spilled: onSpill}, 1, store.spiller.consider);
+    const host = {transit: store.transit, peer: label, room: 0, ready: this.#wake, failed: fail};
+    this.#cursor = new Cursor(this.#log, this.#log.buckets[0], host);
+    this.#cursor.isPresent = false;
   }
 
   /** That of the first slice. */
@@ -54,7 +49,14 @@ export class Spool {
   async add(slice: Slice): Promise<void> {
     this.#throwIfClosed();
     const {shape} = slice;
-    this.#batcher ??= new Batcher(shape, Scheme.of(single()).placement(shape), this.#host);
+    this.#batcher ??= new Batcher(shape, Scheme.of(single()).placement(shape), {
+      account: this.#account,
+      meter: this.#meter,
+      buckets: undefined,
+      emit: (run) => void this.#log.append(run),
+      hasWaitingReader: () => false,
+      failed: this.#fail,
+    });
     await this.#batcher.add(conform(slice, this.#batcher.shape));
   }
 
@@ -64,21 +66,15 @@ export class Spool {
 
   /** After `end()`: the next table, which is the caller's and no longer counts against the store. */
   async next(): Promise<Packed | undefined> {
-    for (;;) {
-      this.#throwIfClosed();
-      if (this.#cursor.isAtEnd) return void this.close();
-      const parcel = this.#cursor.next();
-      if (!parcel) {
-        await (this.#ready = new Deferred()).promise;
-        continue;
-      }
-      const {shape, header, rows, partition} = parcel.table;
-      const loan = parcel.take();
-      try {
-        return {shape, header, rows, partition, block: await loan.block};
-      } finally {
-        loan.gone();
-      }
+    this.#throwIfClosed();
+    if (this.#cursor.isAtEnd) return void this.close();
+    const offer = await this.#until(() => this.#cursor.next());
+    const taken = await this.#until(() => offer.take(this.#wake));
+    try {
+      const body = await taken.body;
+      return describeBody(this.shape as Shape, body).words.table(0, body.block);
+    } finally {
+      taken.done();
     }
   }
 
@@ -88,8 +84,19 @@ export class Spool {
     this.#closed = {reason};
     this.#batcher?.stop(reason);
     this.#cursor.close();
-    this.#host.budget.holders.delete(this.#host);
-    this.#ready?.resolve();
+    this.#account.budget.close(this.#account);
+    this.#wake();
+  }
+
+  readonly #wake = (): void => this.#ready?.resolve();
+
+  async #until<T>(attempt: () => T | undefined): Promise<T> {
+    for (;;) {
+      this.#throwIfClosed();
+      const result = attempt();
+      if (result) return result;
+      await (this.#ready = new Deferred()).promise;
+    }
   }
 
   #throwIfClosed(): void {

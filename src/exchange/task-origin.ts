@@ -40,9 +40,9 @@ export class TaskOrigin implements Origin {
     this.context = {peer: source.address, taskId: source.taskId};
   }
 
-  open(): Promise<LinkStream> {
+  open(room: number): Promise<LinkStream> {
     this.#cancelDeadline = deadline(this.openTimeout, () => this.#expire());
-    this.#openStream().catch((error: unknown) => {
+    this.#openStream(room).catch((error: unknown) => {
       this.#cancelDeadline();
       this.#stream.reject(error);
     });
@@ -53,11 +53,11 @@ export class TaskOrigin implements Origin {
     this.#cancelDeadline();
   }
 
-  async #openStream(): Promise<void> {
+  async #openStream(room: number): Promise<void> {
     for (let pause = FIRST_REDIAL; !this.#expired; pause = Math.min(pause * 2, SLOWEST_REDIAL)) {
       const link = await this.#tryDial();
       if (link?.isOpen && !(this.#expired as boolean)) {
-        this.#opened = link.open(taskRoute(this.source.taskId), {partition: this.partition});
+        this.#opened = link.open(taskRoute(this.source.taskId), {partition: this.partition, room});
         return this.#stream.resolve(this.#opened);
       }
       await setTimeout(pause, undefined, {ref: false});

@@ -1,5 +1,6 @@
 import {constants} from 'node:buffer';
 import {failure} from '../errors.js';
+import {sum} from '../util/sizes.js';
 import {addon, awaitNative, callNative} from './addon.js';
 import {noteCollectable} from './collector.js';
 import type {Device} from './device.js';
@@ -7,6 +8,9 @@ import {whenReady} from './fences.js';
 import {type Addon, MemoryKind} from './types.js';
 
 export type Memory = 'host' | 'device';
+
+/** The property under which an ArrayBuffer that has been lent knows its block. */
+const LENDER = Symbol('lender');
 
 /**
  * One reference to a pooled buffer. Its owner must release it, or expose it to the garbage collector.
@@ -30,6 +34,23 @@ export class Block {
     );
   }
 
+  static copyOf(bytes: Uint8Array): Block {
+    return new Block(
+      callNative((native) => native.blockOfBytes(bytes)),
+      bytes.length,
+    );
+  }
+
+  /** Trades `blocks` for one with all their bytes, on `device` or the host. */
+  static concat(blocks: readonly Block[], device: Device | undefined): Promise<Block> {
+    return Block.#copy(blocks, device ? MemoryKind.Device : MemoryKind.Host, device);
+  }
+
+  /** The block that `view` looks into, if it came from `lend()`. */
+  static behind(view: ArrayBufferView): Block | undefined {
+    return (view.buffer as {[LENDER]?: Block})[LENDER];
+  }
+
   /** On `device`, or pinned for copies to it. Work of its last owner may be pending until `ready()`. */
   static async allocateFor(device: Device, byteLength: number, memory: Memory): Promise<Block> {
     const kind = memory === 'device' ? MemoryKind.Device : MemoryKind.Pinned;
@@ -46,6 +67,11 @@ export class Block {
     return this.#lent;
   }
 
+  /** Whether it is a part of a larger buffer, all of which it keeps in memory. */
+  get isSlice(): boolean {
+    return addon().isSlice(this.id);
+  }
+
   /** Another reference to the same bytes. */
   share(): Block {
     return new Block(
@@ -55,7 +81,21 @@ export class Block {
     );
   }
 
-  /** This same reference as a new object; see afterCollecting() for why an old one should not be exposed. */
+  /** A reference to some of the bytes. */
+  slice(offset: number, byteLength: number): Block {
+    return new Block(
+      callNative((native) => native.slice(this.id, offset, byteLength)),
+      byteLength,
+      this.device,
+    );
+  }
+
+  /** A copy of the bytes of a block in ordinary host memory. */
+  toBytes(): Uint8Array {
+    return callNative((native) => native.bytesOfBlock(this.id));
+  }
+
+  /** This same reference as a new object. An old object would keep its ArrayBuffer from minor collections. */
   renewed(): Block {
     return this.#exposed ? this : new Block(this.id, this.byteLength, this.device);
   }
@@ -65,19 +105,19 @@ export class Block {
     return whenReady(this.id);
   }
 
-  /** Trades this reference for one to contents that nobody else can change: a copy, if it is shared host memory. */
+  /** Trades this reference for one to memory that nobody else has: a copy, if it is host memory that is shared. */
   async intoUnshared(): Promise<Block> {
-    return this.device || !addon().isShared(this.id) ? this : this.#intoCopy(MemoryKind.Host, undefined);
+    return this.device || !(addon().isShared(this.id) || this.isSlice) ? this : Block.concat([this], undefined);
   }
 
   /** Trades this reference for the same contents on `device`, or in host memory. */
   async into(device: Device | undefined): Promise<Block> {
-    return device === this.device ? this : this.#intoCopy(device ? MemoryKind.Device : MemoryKind.Host, device);
+    return device === this.device ? this : Block.concat([this], device);
   }
 
   /** Trades this reference to device memory for a copy in pinned memory. */
   intoPinned(): Promise<Block> {
-    return this.#intoCopy(MemoryKind.Pinned, this.device);
+    return Block.#copy([this], MemoryKind.Pinned, this.device);
   }
 
   /** Lets the garbage collector see the size, and release the block once it is forgotten. A device's bytes read as 0. */
@@ -91,28 +131,37 @@ export class Block {
     return (this.#exposed = callNative((native) => native.expose(this.id)));
   }
 
-  /** The bytes, for views that stay valid for as long as anyone holds them. */
+  /** The bytes, for views that stay valid for as long as anyone holds them, or until `free()`. */
   lend(): ArrayBuffer {
+    const bytes = this.expose();
+    if (!this.#lent) Object.defineProperty(bytes, LENDER, {value: this});
     this.#lent = true;
-    return this.expose();
+    return bytes;
   }
 
+  /** Leaves a block that has been lent to the garbage collector. */
   release(): void {
-    if (this.#lent) return;
+    if (!this.#lent) this.free();
+  }
+
+  /** Releases the block, and empties any views of it. */
+  free(): void {
     if (this.#exposed) noteCollectable(-this.byteLength);
     addon().release(this.id, this.#exposed);
     this.#exposed = undefined;
   }
 
-  async #intoCopy(kind: MemoryKind, owner: Device | undefined): Promise<Block> {
-    const copy = (native: Addon): Promise<number> => native.copy(this.id, kind, owner?.number);
+  static async #copy(blocks: readonly Block[], kind: MemoryKind, owner: Device | undefined): Promise<Block> {
+    const ids = blocks.map(({id}) => id);
+    const copy = (native: Addon): Promise<number> => native.copy(ids, kind, owner?.number);
     try {
       // Copies share a stream, in which one that waited for its source would hold up the rest.
-      if (this.device) await this.ready();
+      for (const block of blocks) if (block.device) await block.ready();
       const id = await (owner ? owner.run(copy) : awaitNative(copy));
-      return new Block(id, this.byteLength, kind === MemoryKind.Device ? owner : undefined);
+      const byteLength = sum(blocks, (block) => block.byteLength);
+      return new Block(id, byteLength, kind === MemoryKind.Device ? owner : undefined);
     } finally {
-      this.release();
+      for (const block of blocks) block.release();
     }
   }
 }

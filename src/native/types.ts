@@ -80,6 +80,10 @@ export interface WatcherHandle {
   readonly handle: 'watcher';
 }
 
+export interface BuilderHandle {
+  readonly handle: 'builder';
+}
+
 export interface LeaseHandle {
   readonly handle: 'lease';
 }
@@ -113,6 +117,13 @@ export interface NativePlacement {
   ties?: Uint32Array;
 }
 
+/** See native/rows/arrangement.hpp. */
+export interface Arrangement {
+  buckets: number;
+  blockBytes: number;
+  ownBlockBytes: number;
+}
+
 /** See native/partition/partition.hpp, and cuda/partition.hpp beside it. */
 export interface JobOptions {
   placement?: NativePlacement;
@@ -121,6 +132,7 @@ export interface JobOptions {
   dictionaries?: DictionaryMode;
   pieceBytes?: number;
   budgetBytes?: number;
+  arrangement?: Arrangement;
   /** On the host, in place of a placement: keys to sort by, or which rows of the only input to take. */
   order?: readonly NativeKey[];
   picks?: Uint32Array;
@@ -134,6 +146,37 @@ export interface Job extends JobOptions {
   device?: number;
   layout: LayoutHandle;
   inputs: FlatInputs;
+}
+
+/** See src/table/run.ts. */
+export interface NativeRun {
+  rowsTaken: number;
+  /** The id and the size of each. */
+  blocks: Float64Array;
+  index: Float64Array;
+  headers: Uint8Array;
+}
+
+/** See src/table/body.ts. */
+export interface NativeBody {
+  block: number;
+  size: number;
+  headers: Uint8Array;
+  tables: number;
+  rows: number;
+  savings?: Float64Array;
+}
+
+/** Asks for the next pieces of a bucket on disk. It gets one, if there is one, whatever the limits. */
+export interface PieceQuery {
+  /** For each spilled run: its file descriptor, its offset, and how many pieces it has. */
+  runs: Float64Array;
+  buckets: number;
+  bucket: number;
+  /** The number of the piece to start from, in the first run. */
+  first: number;
+  maxBytes: number;
+  maxPieces: number;
 }
 
 /** The memory of a struct of Arrow's C interfaces. */
@@ -170,12 +213,17 @@ export interface Addon {
   allocate(byteLength: number): number;
   share(block: number): number;
   isShared(block: number): boolean;
+  /** A reference to a part of the block, which keeps all of it out of the pool. */
+  slice(block: number, offset: number, byteLength: number): number;
+  isSlice(block: number): boolean;
+  /** These two copy, to and from ordinary host memory. */
+  blockOfBytes(bytes: Uint8Array): number;
+  bytesOfBlock(block: number): Uint8Array;
   allocateIn(byteLength: number, kind: MemoryKind, device: number | undefined): Promise<number>;
-  copy(block: number, kind: MemoryKind, device: number | undefined): Promise<number>;
+  /** Gives one block with the bytes of all, one after another. */
+  copy(blocks: readonly number[], kind: MemoryKind, device: number | undefined): Promise<number>;
   expose(block: number): ArrayBuffer;
   release(block: number, exposed?: ArrayBuffer): void;
-  /** Frees an ArrayBuffer now. */
-  detach(buffer: ArrayBufferLike): void;
   trimPool(): void;
   poolUsage(kind?: MemoryKind, device?: number): {inUse: number; cached: number};
 
@@ -203,18 +251,41 @@ export interface Addon {
   /** Gives the rows taken from the last input, then for each piece its partition, block, size and header. */
   pack(job: Job): Promise<Float64Array>;
   packNow(job: Job): Float64Array;
+  packRun(job: Job): Promise<NativeRun>;
+  packRunNow(job: Job): NativeRun;
   /** Validates the inputs, and tells whether their rows follow the job's `order`, one input after the other. */
   isSorted(job: Job): Promise<boolean>;
   /** The inputs have passed isSorted(). Gives a count for each, then `last`; see native/partition/sort.hpp. */
   cutForMerge(job: Job, targetRows: number): Float64Array;
   /** The first and the count of the rows that equal `row`, in an input that we have sorted. */
   findEqualRows(job: Job, row: number): Float64Array;
-  checkHeader(layout: LayoutHandle, header: Float64Array, block: number): void;
 
-  /** Writes host blocks and bytes one after another, and gives their checksums. */
-  writeExtents(file: number, offset: number, parts: readonly (number | Uint8Array)[]): Promise<Uint32Array>;
-  /** Gives a host block. */
-  readExtent(file: number, offset: number, byteLength: number, checksum: number): Promise<number>;
+  /** The job has no inputs. See native/rows/table_builder.hpp. */
+  createBuilder(job: Job): BuilderHandle;
+  /** Gives the bytes that the rows have added, or -1 if they do not fit. */
+  appendRows(builder: BuilderHandle, words: Float64Array, objects: unknown[], capacity: number): number;
+  /** Gives the words of `pack` for one piece. */
+  finishTable(builder: BuilderHandle): Float64Array;
+
+  /**
+   * Six numbers describe a part: a block or 0, a file descriptor, an offset, a size, the size of its headers, and a
+   * checksum. `headers` are those of the parts that are blocks. See native/store/body.hpp.
+   */
+  gatherBody(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, joins: boolean): Promise<NativeBody>;
+  gatherBodyNow(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, joins: boolean): NativeBody;
+  encodeHeaders(layout: LayoutHandle, headers: readonly Float64Array[], partition: number): Uint8Array;
+  /** Checks the headers against the block. Gives the words of `pack`, without blocks. */
+  describeBody(layout: LayoutHandle, block: number, headers: Uint8Array, maxTables: number): Float64Array;
+
+  /** The blocks are in host memory. See native/store/spilled_run.hpp. */
+  spillRun(
+    file: number,
+    offset: number,
+    run: {blocks: number[]; index: Float64Array; headers: Uint8Array},
+    buckets: number,
+  ): Promise<void>;
+  /** Gives how many runs it has finished with, the piece to go on from in the next, and then parts for `gatherBody`. */
+  findSpilled(query: PieceQuery): Promise<Float64Array>;
   discardExtent(file: number, offset: number, byteLength: number): Promise<void>;
 
   blockAddress(block: number): bigint;

@@ -1,21 +1,22 @@
 import {afterCollecting} from '../native/collector.js';
 import {withWidening} from '../table/combine.js';
 import {commonShape} from '../table/common-shape.js';
-import {slicesOfTable, type TableInput} from '../table/inputs.js';
+import {type TableInput, withSlices} from '../table/inputs.js';
 import {pack} from '../table/kernel.js';
 import {PackedTable} from '../table/packed-table.js';
 import {sharePacked} from '../table/packed.js';
-import {conform} from '../table/slice.js';
+import {conform, type Slice} from '../table/slice.js';
 import {type Partitioning, Scheme} from './partitioning.js';
 
 /** One table for each partition, empty ones included. Rows keep their order within a partition. */
 export function partition(input: TableInput, partitioning: Partitioning): Promise<PackedTable[]> {
-  return afterCollecting(() => split(input, partitioning));
+  return afterCollecting(async () => {
+    const scheme = Scheme.of(partitioning);
+    return withSlices(input, (slices) => split(slices, scheme));
+  });
 }
 
-async function split(input: TableInput, partitioning: Partitioning): Promise<PackedTable[]> {
-  const scheme = Scheme.of(partitioning);
-  const slices = await slicesOfTable(input);
+async function split(slices: readonly Slice[], scheme: Scheme): Promise<PackedTable[]> {
   const shape = commonShape(slices);
   const conformed = slices.map((slice) => conform(slice, shape));
   const placement = scheme.placement(shape);

@@ -1,4 +1,5 @@
 import {about, asExchangeError, type ExchangeError, failure, messageOf, quote} from '../errors.js';
+import {roomOf} from '../stream/sender.js';
 import {InboxStream, type TableStream} from '../stream/table-stream.js';
 import {Communicator} from '../transport/communicator.js';
 import type {Link} from '../transport/link.js';
@@ -86,7 +87,7 @@ export class ClientCall implements StreamListener {
     const outflow = this.#outflow;
     if (type === 'result') this.#onResult(message);
     else if (outflow && type === 'credit') outflow.receive(message);
-    else if (outflow && type === 'read') outflow.start(this.#stream as LinkStream);
+    else if (outflow && type === 'read') outflow.start(this.#stream as LinkStream, roomOf(message));
     else if (outflow && type === 'enough') outflow.stop();
     else if (this.#onAck && type === 'ack') this.#acknowledge(this.#onAck, bytesIn(message));
     else if (this.#inflow) this.#inflow.receive(message);
@@ -138,7 +139,7 @@ export class ClientCall implements StreamListener {
     if (this.#isOver) return;
     if (this.#isLate) return this.#expire();
     try {
-      this.#stream = link.open(CALLS_ROUTE, this.#request, body);
+      this.#stream = link.open(CALLS_ROUTE, {...this.#request, room: this.#inflow?.room}, body);
     } catch (error) {
       return this.#fail(asExchangeError(error));
     }

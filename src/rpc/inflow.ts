@@ -1,5 +1,5 @@
 import {type ExchangeError, failure} from '../errors.js';
-import {Landing} from '../exchange/landing.js';
+import {TargetMemory} from '../exchange/target-memory.js';
 import {bufferBytesOf, type ReadOptions} from '../exchange/reader.js';
 import {Credit} from '../stream/credit.js';
 import {Inbox} from '../stream/inbox.js';
@@ -22,7 +22,7 @@ export interface InflowEvents {
 export class Inflow implements Feed {
   readonly inbox = new Inbox();
   readonly #credit: Credit;
-  readonly #landing: Landing;
+  readonly #target: TargetMemory;
   #receiver: TableReceiver | undefined;
   #listener: StreamListener | undefined;
   #lastWord: ExchangeError | undefined;
@@ -33,8 +33,13 @@ export class Inflow implements Feed {
     private readonly events: InflowEvents,
   ) {
     this.#credit = new Credit(bufferBytesOf(options));
-    this.#landing = new Landing(node, options.memory, (error) => events.failed(error));
-    void this.inbox.over.then(() => this.#landing.close());
+    this.#target = new TargetMemory(node, options.memory, (error) => events.failed(error));
+    void this.inbox.over.then(() => this.#target.close());
+  }
+
+  /** For the request that asks for the tables. */
+  get room(): number {
+    return this.#credit.room;
   }
 
   start(stream: LinkStream): void {
@@ -44,10 +49,10 @@ export class Inflow implements Feed {
       accepted: ignore,
       decode: (message) => inbox.decode(message),
       shapeFor: (sent) => inbox.agreeOn(sent),
-      placeFor: (memory) => this.#landing.placeFor(memory),
+      placeFor: (memory) => this.#target.placeFor(memory),
       completed: () => {
         inbox.leaveToCollector();
-        this.#landing.close();
+        this.#target.close();
         this.events.arrived();
       },
       failed: (error) => this.events.failed(error),

@@ -1,11 +1,12 @@
 import type {Schema} from 'apache-arrow';
 import {failure} from '../errors.js';
-import {MAX_APP_METADATA_BYTES} from '../stream/sender.js';
+import {MAX_APP_METADATA_BYTES} from '../stream/limits.js';
 import {combine, keep} from '../table/combine.js';
-import {isTableInput, slicesOfTable, type TableInput} from '../table/inputs.js';
+import {isTableInput, pinned, type TableInput, withSlices} from '../table/inputs.js';
 import {packTogether} from '../table/kernel.js';
 import {PackedTable} from '../table/packed-table.js';
 import type {Packed} from '../table/packed.js';
+import type {Pins} from '../table/pins.js';
 import {Shape} from '../table/shape.js';
 import {conform, type Slice} from '../table/slice.js';
 import {invalid, isObject} from '../util/arguments.js';
@@ -20,14 +21,22 @@ const MESSAGE = 'a table or {table, appMetadata}';
 const isWrapped = (value: unknown): value is {table: unknown; appMetadata?: unknown} =>
   isObject(value) && 'table' in value && !isTableInput(value);
 
-export function itemsOf(messages: Messages): Items {
+/** Messages that are at hand are pinned, since the caller may free their tables before their turn comes. */
+export function itemsOf(messages: Messages, pins: Pins): Items {
   const input: unknown = messages;
   // First, since tables and bytes are iterable too.
-  if (isTableInput(input) || isWrapped(input)) return [input].values();
+  if (isTableInput(input) || isWrapped(input)) return [pinnedMessage(input, pins)].values();
+  if (Array.isArray(input)) return input.map((item) => pinnedMessage(item, pins)).values();
   const iterable = (isObject(input) ? input : {}) as Partial<AsyncIterable<unknown> & Iterable<unknown>>;
   const items = iterable[Symbol.asyncIterator]?.() ?? iterable[Symbol.iterator]?.();
   if (items) return items;
   throw invalid('the messages', `${MESSAGE}, or an iterable of them`, input);
+}
+
+function pinnedMessage(item: unknown, pins: Pins): unknown {
+  if (isWrapped(item)) return {table: pinned(item.table, pins), appMetadata: item.appMetadata};
+  const table = pinned(item, pins);
+  return item instanceof PackedTable ? {table, appMetadata: item.appMetadata} : table;
 }
 
 /** The shape of messages that turned out to be none, if they are a TableStream and so know it all the same. */
@@ -39,7 +48,7 @@ export async function shapeOfEmpty(messages: Messages): Promise<Shape | undefine
 /** One table of our own, with its metadata. `shape` is that of the messages before it. */
 export async function packMessage(item: unknown, shape: Shape | undefined): Promise<Packed> {
   const {table, appMetadata} = unwrap(item);
-  const packed = await packSlices(await slicesOfTable(table), shape);
+  const packed = await withSlices(table, (slices) => packSlices(slices, shape));
   return appMetadata ? {...packed, appMetadata} : packed;
 }
 
@@ -50,7 +59,8 @@ function unwrap(item: unknown): {table: TableInput; appMetadata: Uint8Array | un
   if (!isTableInput(table)) throw invalid('each message', MESSAGE, item);
   if (appMetadata === undefined) return {table, appMetadata};
   const bytes = requireBytes('appMetadata', appMetadata);
-  if (bytes.length <= MAX_APP_METADATA_BYTES) return {table, appMetadata: bytes};
+  // A copy, since it travels with the table's bytes, and the caller may reuse it before then.
+  if (bytes.length <= MAX_APP_METADATA_BYTES) return {table, appMetadata: new Uint8Array(bytes)};
   throw failure(
     'LIMIT_EXCEEDED',
     `appMetadata has ${bytes.length} bytes; the limit is ${MAX_APP_METADATA_BYTES / MiB} MiB`,

@@ -3,13 +3,17 @@ import {setImmediate} from 'node:timers/promises';
 import Queue from 'yocto-queue';
 import type {ExchangeError} from '../errors.js';
 import {FaultWatch} from '../native/device.js';
-import {MAX_ANNOUNCED, TableSender} from '../stream/sender.js';
-import {overheadBytes, type Packed, releaseAll} from '../table/packed.js';
+import {costOfBody, MAX_OFFERS, maxTablesFor} from '../stream/limits.js';
+import type {Offer} from '../stream/offer.js';
+import {TableSender} from '../stream/sender.js';
+import {bodyOf, gatherBody} from '../table/body.js';
+import {type Packed, releaseAll} from '../table/packed.js';
+import {Pins} from '../table/pins.js';
 import type {Shape} from '../table/shape.js';
 import type {LinkStream, StreamListener} from '../transport/link-stream.js';
 import {type Message, protocolError, unexpected} from '../transport/message.js';
 import {ignore} from '../util/async.js';
-import {MiB} from '../util/sizes.js';
+import {KiB, MiB, sum} from '../util/sizes.js';
 import {isTurnOverdue} from '../util/timers.js';
 import {type Items, itemsOf, packMessage, shapeOfEmpty} from './messages.js';
 import type {Messages} from './types.js';
@@ -18,15 +22,25 @@ import type {Messages} from './types.js';
 const WINDOW_BYTES = 8 * MiB;
 /** However large they are, so that one is packed while another travels. */
 const WINDOW_MESSAGES = 2;
+/** However small they are. */
+const MAX_UNGRANTED = 64;
+/** Messages smaller than this are copied into one body, up to its size. */
+const SMALL_BYTES = 256 * KiB;
+const BODY_BYTES = 1 * MiB;
 
 /** The messages that one side of a call sends. It pulls and packs them as fast as the reader grants credit. */
 export class Outflow {
-  readonly #ungranted = new Queue<Packed>();
+  readonly #unoffered = new Queue<Packed>();
+  #costOfUnoffered = 0;
+  /** The messages of each offer that has not been taken. */
+  readonly #offered = new Queue<Packed[]>();
   readonly #held = {messages: 0, bytes: 0};
   readonly #faults: FaultWatch;
   #sender: TableSender | undefined;
   #listener: StreamListener | undefined;
   #shape: Shape | undefined;
+  #room = 0;
+  #isEnding = false;
   #isStopped = false;
   #wake = ignore;
   #interrupt = ignore;
@@ -41,12 +55,13 @@ export class Outflow {
     return this.#cleanup;
   }
 
-  /** The reader is there. Until then, nothing is pulled. */
-  start(stream: LinkStream): void {
+  /** The reader is there. Until then, nothing is pulled. `room` is the most that a body should cost it. */
+  start(stream: LinkStream, room: number): void {
     if (this.#sender) throw protocolError('the tables were asked for twice');
     if (this.#isStopped) return;
     const port = {listen: (listener: StreamListener) => void (this.#listener = listener)};
-    this.#sender = new TableSender(stream, {granted: () => this.#wake(), closed: ignore}, port);
+    this.#room = Math.min(room, BODY_BYTES);
+    this.#sender = new TableSender(stream, {granted: () => this.#offerWhatIsDue(), closed: ignore}, port);
     this.#sender.accept('messages');
     this.#wake();
   }
@@ -59,26 +74,28 @@ export class Outflow {
   }
 
   /**
-   * Settles once the last message is announced, or after `stop()`, but never while a kernel reads the caller's memory.
+   * Settles once the last message is packed, or after `stop()`, but never while a kernel reads the caller's memory.
    * Throws at once if `messages` is no such thing.
    */
   send(messages: Messages): Promise<void> {
-    return this.#pump(messages, itemsOf(messages));
+    const pins = new Pins();
+    return this.#pump(messages, itemsOf(messages, pins)).finally(() => pins.release());
   }
 
   end(): void {
-    if (!this.#isStopped) this.#sender?.end();
+    this.#isEnding = true;
+    this.#offerWhatIsDue();
   }
 
   /** Resolves once the reader has granted everything, or after `stop()`. */
   async granted(): Promise<void> {
-    while (this.#ungranted.size > 0) await this.#change();
+    while (!this.#isStopped && this.#ungranted > 0) await this.#change();
   }
 
   /** Drops what has not been granted, and ends the iterator. */
   stop(): void {
     this.#isStopped = true;
-    releaseAll(this.#ungranted.drain());
+    releaseAll([...this.#unoffered.drain(), ...this.#offered.drain()].flat());
     this.#faults.stop();
     this.#interrupt();
     this.#wake();
@@ -93,7 +110,7 @@ export class Outflow {
         const next = await this.#unlessStopped(() => items.next());
         if (!next) return;
         if ((isExhausted = next.done === true)) break;
-        this.#announce(await packMessage(next.value, this.#shape));
+        this.#add(await packMessage(next.value, this.#shape));
       }
       const shape = this.#shape ? undefined : await this.#unlessStopped(() => shapeOfEmpty(messages));
       if (shape && !this.#isStopped) this.#sender?.sendSchema(shape);
@@ -104,8 +121,12 @@ export class Outflow {
     }
   }
 
+  get #ungranted(): number {
+    return this.#unoffered.size + (this.#sender?.tablesInBacklog ?? 0);
+  }
+
   get #hasRoom(): boolean {
-    if (!this.#sender || this.#sender.backlog >= MAX_ANNOUNCED) return false;
+    if (!this.#sender || this.#ungranted >= MAX_UNGRANTED) return false;
     return this.#held.messages < WINDOW_MESSAGES || this.#held.bytes < WINDOW_BYTES;
   }
 
@@ -122,27 +143,56 @@ export class Outflow {
     });
   }
 
-  #announce(packed: Packed): void {
-    const {shape, header, rows, block, appMetadata} = packed;
-    const {device, byteLength: bytes} = block;
-    const sender = this.#sender;
-    if (this.#isStopped || !sender) return block.release();
-    this.#ungranted.enqueue(packed);
-    if (!this.#shape) sender.sendSchema((this.#shape = shape));
+  #add(message: Packed): void {
+    const {shape, block} = message;
+    if (this.#isStopped || !this.#sender) return block.release();
+    this.#unoffered.enqueue(message);
+    this.#costOfUnoffered += costOf(message);
+    this.#hold(1, costOf(message));
+    if (!this.#shape) this.#sender.sendSchema((this.#shape = shape));
+    this.#offerWhatIsDue();
+    this.#faults.add(block.device);
+  }
 
-    const cost = bytes + overheadBytes(shape) + (appMetadata?.length ?? 0);
-    this.#hold(1, cost);
-    sender.announce({
-      table: {shape, header, rows, partition: 0, bytes, origin: device},
-      partition: 0,
+  #offerWhatIsDue(): void {
+    const sender = this.#sender;
+    if (!sender || this.#isStopped) return;
+    const isDue = (): boolean =>
+      sender.isRunningLow || this.#isEnding || this.#costOfUnoffered >= this.#room / 2 || !this.#hasRoom;
+    while (this.#unoffered.size > 0 && sender.backlog < MAX_OFFERS && isDue()) sender.offer(this.#nextOffer());
+    if (this.#isEnding && this.#unoffered.size === 0) sender.end();
+    this.#wake();
+  }
+
+  #nextOffer(): Offer {
+    const first = this.#unoffered.dequeue() as Packed;
+    const {device} = first.block;
+    const messages = [first];
+    let cost = costOf(first);
+    const isSmall = (message: Packed): boolean => costOf(message) < SMALL_BYTES && message.block.device === device;
+    for (let next; isSmall(first) && (next = this.#unoffered.peek()) && isSmall(next);) {
+      if (cost + costOf(next) > this.#room || messages.length === maxTablesFor(first.shape)) break;
+      messages.push(this.#unoffered.dequeue() as Packed);
+      cost += costOf(next);
+    }
+    this.#costOfUnoffered -= cost;
+    this.#offered.enqueue(messages);
+    return {
+      bytes: sum(messages, ({block}) => block.byteLength),
+      tables: messages.length,
+      origin: device,
       device,
-      appMetadata,
+      isInMemory: true,
+      appMetadata: messages.some(({appMetadata}) => appMetadata)
+        ? messages.map(({appMetadata}) => appMetadata)
+        : undefined,
       take: () => {
-        this.#ungranted.dequeue();
-        return {block, gone: () => this.#hold(-1, -cost)};
+        const bodies = messages.map((message) => bodyOf({...message, partition: 0}));
+        this.#offered.dequeue();
+        const body = bodies.length === 1 ? bodies[0] : gatherBody(first.shape, bodies, false);
+        return {body, done: () => this.#hold(-messages.length, -cost)};
       },
-    });
-    this.#faults.add(device);
+    };
   }
 
   #hold(messages: number, bytes: number): void {
@@ -150,4 +200,8 @@ export class Outflow {
     this.#held.bytes += bytes;
     this.#wake();
   }
+}
+
+function costOf({shape, block, appMetadata}: Packed): number {
+  return costOfBody(shape, block.byteLength + (appMetadata?.length ?? 0), 1);
 }

@@ -95,7 +95,7 @@ export class ServerCall implements StreamListener {
       failed: (error) => this.fail(error),
     }));
     inflow.start(this.stream);
-    this.stream.send({type: 'read'});
+    this.stream.send({type: 'read', room: inflow.room});
     return new InboxStream(inflow);
   }
 
@@ -113,7 +113,7 @@ export class ServerCall implements StreamListener {
 
   async #answerWithTables(handle: () => Messages | Promise<Messages>): Promise<void> {
     const outflow = (this.#outflow = new Outflow((error) => this.fail(error)));
-    outflow.start(this.stream);
+    outflow.start(this.stream, this.request.room);
     try {
       await outflow.send(await handle());
       this.#answer();

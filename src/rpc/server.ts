@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import {type ExchangeError, failure} from '../errors.js';
-import {Landing} from '../exchange/landing.js';
+import {TargetMemory} from '../exchange/target-memory.js';
 import {bufferBytesOf, type ReadOptions} from '../exchange/reader.js';
 import type {Memory} from '../native/block.js';
 import {Communicator} from '../transport/communicator.js';
@@ -56,7 +56,7 @@ export class RpcServer {
     requireObject('options', options);
     this.#queue = new PQueue({concurrency: requireLimit('concurrency', options.concurrency ?? 256, 1)});
     this.#queueLimit = requireLimit('queueLimit', options.queueLimit ?? 4096, 0);
-    this.#reading = {memory: Landing.check(node, options.memory), bufferBytes: bufferBytesOf(options)};
+    this.#reading = {memory: TargetMemory.check(node, options.memory), bufferBytes: bufferBytesOf(options)};
     if (serving.has(node)) throw failure('ALREADY_EXISTS', 'the communicator already has an open RpcServer');
     serving.add(node);
     this.#node = node;

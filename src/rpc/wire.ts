@@ -1,5 +1,6 @@
 // What calls add to the messages of a stream of tables. See docs/wire-format.md.
 import {ExchangeError, failure, quote} from '../errors.js';
+import {roomOf} from '../stream/sender.js';
 import {encodeSchema} from '../table/ipc/encode.js';
 import {decodeSchemaMessage} from '../table/ipc/schema.js';
 import {Shape} from '../table/shape.js';
@@ -19,6 +20,8 @@ export interface Request {
   name: string;
   headers: Record<string, string>;
   body: Uint8Array;
+  /** The most that a body of the answer's tables should cost the client. */
+  room: number;
 }
 
 /** A `result` message. */
@@ -58,7 +61,13 @@ export function decodeRequest(message: Message): Request {
   if (texts.length % 2 !== 0) throw protocolError('a header has no value');
   const pairs: [string, string][] = [];
   for (let at = 0; at < texts.length; at += 2) pairs.push([texts[at], texts[at + 1]]);
-  return {verb, name: message.text('name'), headers: Object.fromEntries(pairs), body: bytesIn(message)};
+  return {
+    verb,
+    name: message.text('name'),
+    headers: Object.fromEntries(pairs),
+    body: bytesIn(message),
+    room: roomOf(message),
+  };
 }
 
 export function encodeBytes(verb: Verb, bytes: unknown): Result {

@@ -8,44 +8,67 @@ import {deadline} from '../util/timers.js';
 const STALL_NOTICE = 750;
 const publishStall = publisher('stall');
 
-export interface Claimant {
-  /** Whether it holds nothing while one of its readers waits. */
-  isStarving(): boolean;
-}
-
 /** An output, as the budget sees it. */
-export interface Holder extends Claimant {
+export interface Writer {
+  /** Whether it holds no rows while one of its readers waits. */
+  isAwaited(): boolean;
   /** Where most of its memory is, for the error when a write stalls. */
   fullest(): {bytes: number; description: string};
-  /** What it holds that cannot be spilled before `flush()`, which never rejects. */
+  /** What it has reserved for rows that cannot be spilled before `flush()`, which never rejects. */
   gatheredBytes(): number;
   flush(): Promise<void>;
-  /** Its write will get no memory, and it must cancel the wait. */
+  /** Its write will get no memory, and it must cancel the reservation. */
   denied(error: ExchangeError): void;
 }
 
-/** A reservation that has to wait. */
-export interface Wait {
-  /** Resolves to the bytes that were reserved, which are fewer than were asked for if they are a ration. */
+/** A request for memory that has to wait. */
+export interface Reservation {
+  /** Resolves to the bytes that were reserved, which may be fewer than were wanted. */
   readonly admitted: Promise<number>;
   /** Does nothing once it has been admitted. */
   cancel(reason: unknown): void;
 }
 
-interface Waiter {
-  holder: Claimant | Holder;
-  bytes: number;
-  admitted: Deferred<number>;
+interface Request {
+  readonly account: Account;
+  /** For the rows at hand, and for a whole run. */
+  readonly needed: number;
+  readonly wanted: number;
+  readonly admitted: Deferred<number>;
+}
+
+/** What one output has of a budget. */
+export class Account {
+  used = 0;
+  /** Set when a write has stalled, and cleared when a reader shows that the output's rows are moving again. */
+  hasStalled = false;
+
+  constructor(
+    readonly budget: Budget,
+    readonly writer: Writer,
+  ) {}
+
+  /** Counts bytes that are in memory already, or with a negative amount frees them. Never waits. */
+  adjust(bytes: number): void {
+    this.used += bytes;
+    this.budget.adjust(bytes);
+  }
 }
 
 /**
- * The memory that a server's outputs share. Writers wait for it in turn, except that a starving output gets a small
- * ration even beyond the limit: its task may be the very reader that the outputs which fill the budget are waiting for.
+ * The memory that a server's outputs share. Half of it is set aside, in equal shares, for the outputs that are being
+ * both written and read, and writers wait in turn for the rest. So a stage can always make runs of a useful size, however
+ * much the stage before it would like to hold.
+ *
+ * Memory that is only set aside must not fail a write. An output that has no share, or that has stalled, may therefore
+ * use the shares of others, which can leave them without. So that the stages can then not deadlock, an output that holds
+ * no rows while its reader waits may pass the limit by a little.
  */
 export class Budget {
-  readonly holders = new Set<Holder>();
-  readonly #ration: number;
-  readonly #waiters = new Set<Waiter>();
+  readonly #accounts = new Set<Account>();
+  readonly #withShare = new Set<Account>();
+  readonly #requests = new Set<Request>();
+  readonly #overdraft: number;
   #used = 0;
   #cancelStall = ignore;
 
@@ -54,99 +77,155 @@ export class Budget {
     private readonly stallTimeout: number,
     private readonly onWait: () => void,
   ) {
-    this.#ration = Math.min(Math.ceil(limit / 64), 256 * KiB);
+    this.#overdraft = Math.min(Math.ceil(limit / 64), 256 * KiB);
   }
 
   get used(): number {
     return this.#used;
   }
 
-  /** The write that has waited longest. */
-  get firstWrite(): {holder: Holder; bytes: number} | undefined {
-    for (const {holder, bytes} of this.#waiters) if ('denied' in holder) return {holder, bytes};
-    return undefined;
+  /** The writer that has waited longest. */
+  get firstWaiting(): Writer | undefined {
+    return this.#first?.account.writer;
   }
 
-  /** The output that has gathered the most, if gathered rows leave too little for the first write. */
-  hoarder(): Holder | undefined {
-    const wanted = this.firstWrite?.bytes;
-    const gathered = sum(this.holders, (holder) => holder.gatheredBytes());
-    if (wanted === undefined || gathered === 0 || gathered + wanted <= this.limit * 0.75) return undefined;
-    return [...this.holders].reduce((most, holder) => (holder.gatheredBytes() > most.gatheredBytes() ? holder : most));
+  get #first(): Request | undefined {
+    return this.#requests.values().next().value;
   }
 
-  /** Takes `bytes` now, or returns the wait for them. */
-  reserve(holder: Claimant | Holder, bytes: number): Wait | undefined {
-    if (this.#waiters.size === 0 && this.#fits(bytes)) {
-      this.#used += bytes;
-      return undefined;
-    }
-    const waiter: Waiter = {holder, bytes, admitted: new Deferred()};
-    const isFirst = !this.firstWrite;
-    this.#waiters.add(waiter);
-    if (isFirst) this.#watchForStall();
-    this.feedStarving();
+  get #share(): number {
+    return this.limit / 2 / Math.max(this.#withShare.size, 1);
+  }
+
+  open(writer: Writer): Account {
+    const account = new Account(this, writer);
+    this.#accounts.add(account);
+    return account;
+  }
+
+  /** What the account still counts is freed through it, as before. */
+  close(account: Account): void {
+    this.#accounts.delete(account);
+    this.setShare(account, false);
+  }
+
+  setShare(account: Account, hasShare: boolean): void {
+    if (hasShare === this.#withShare.has(account)) return;
+    if (hasShare) this.#withShare.add(account);
+    else this.#withShare.delete(account);
+    this.#admit();
+  }
+
+  /** Takes `bytes` if that needs no wait. */
+  tryReserve(account: Account, bytes: number): boolean {
+    const isFree = this.#roomFor(account, this.#requests.size === 0, this.#unusedShares()) >= bytes;
+    if (isFree) account.adjust(bytes);
+    return isFree;
+  }
+
+  /** Waits for `wanted` bytes, or at least for half a share. A write that has stalled makes do with `needed`. */
+  reserve(account: Account, needed: number, wanted: number): Reservation {
+    const request: Request = {account, needed, wanted, admitted: new Deferred()};
+    if (this.#requests.add(request).size === 1) this.#watchForStall();
+    this.#admit();
     this.onWait();
     return {
-      admitted: waiter.admitted.promise,
+      admitted: request.admitted.promise,
       cancel: (reason) => {
-        if (!this.#waiters.delete(waiter)) return;
-        waiter.admitted.reject(reason);
-        this.#admitInTurn();
+        if (!this.#requests.delete(request)) return;
+        request.admitted.reject(reason);
+        this.#admit();
+        this.#watchForStall();
       },
     };
   }
 
-  /** To be called when an output may have begun to starve without any memory being freed. */
-  feedStarving(): void {
-    for (const waiter of this.#waiters) {
-      if (!waiter.holder.isStarving()) continue;
-      this.#admit(waiter, Math.min(waiter.bytes, this.#ration));
-      this.#watchForStall();
-    }
+  /** To be called when a reader of the account's output has run out of tables. */
+  noteWaitingReader(account: Account): void {
+    account.hasStalled = false;
+    if (this.#requests.size > 0 && account.writer.isAwaited()) this.#admit();
   }
 
-  /** Corrects a reservation, or with a negative amount frees memory. Never waits. */
+  /** For an account. */
   adjust(bytes: number): void {
     this.#used += bytes;
-    if (bytes < 0 && this.#waiters.size > 0) this.#admitInTurn();
-  }
-
-  /** Something larger than the whole budget is let in alone, so that it cannot wait for ever. */
-  #fits(bytes: number): boolean {
-    return this.#used === 0 || this.#used + bytes <= this.limit;
-  }
-
-  #admitInTurn(): void {
-    for (const waiter of this.#waiters) {
-      if (!this.#fits(waiter.bytes)) break;
-      this.#admit(waiter, waiter.bytes);
-    }
-    this.feedStarving();
+    if (bytes >= 0 || this.#requests.size === 0) return;
+    this.#admit();
     this.#watchForStall();
   }
 
-  #admit(waiter: Waiter, bytes: number): void {
-    this.#used += bytes;
-    this.#waiters.delete(waiter);
-    waiter.admitted.resolve(bytes);
+  /** The writer that has gathered the most, if spilling every run would still leave too little for the first request. */
+  writerToFlush(): Writer | undefined {
+    const first = this.#first;
+    if (!first) return undefined;
+    const {hasStalled} = first.account;
+    const beyondShare = (account: Account): number =>
+      Math.max(account.writer.gatheredBytes() - (this.#withShare.has(account) && !hasStalled ? this.#share : 0), 0);
+    const gathered = sum(this.#accounts, beyondShare);
+    if (gathered === 0 || (!hasStalled && gathered + this.#leastFor(first) <= this.limit / 2)) return undefined;
+    return [...this.#accounts].reduce((most, next) => (beyondShare(next) > beyondShare(most) ? next : most)).writer;
+  }
+
+  #unusedShareOf(account: Account): number {
+    return this.#withShare.has(account) ? Math.max(this.#share - account.used, 0) : 0;
+  }
+
+  #unusedShares(): number {
+    return sum(this.#withShare, (account) => this.#unusedShareOf(account));
+  }
+
+  /** An empty budget admits anything, so that what is larger than all of it cannot wait for ever. */
+  #roomFor(account: Account, isInTurn: boolean, unusedShares: number): number {
+    const free = this.limit - this.#used;
+    const own = Math.min(this.#unusedShareOf(account), free);
+    if (!isInTurn) return own;
+    if (this.#used === 0) return Infinity;
+    return this.#withShare.has(account) && !account.hasStalled ? own + Math.max(free - unusedShares, 0) : free;
+  }
+
+  #leastFor({account, needed, wanted}: Request): number {
+    return Math.min(account.hasStalled ? needed : wanted, Math.ceil(this.#share / 2));
+  }
+
+  #admit(): void {
+    if (this.#requests.size === 0) return;
+    const first = this.#first;
+    let unusedShares = this.#unusedShares();
+    for (const request of this.#requests) {
+      const {account, wanted} = request;
+      let room = Math.floor(this.#roomFor(account, request === this.#first, unusedShares));
+      if (room < this.#leastFor(request)) {
+        if (!account.writer.isAwaited()) continue;
+        room = Math.max(room, this.#overdraft);
+      }
+      const bytes = Math.min(room, wanted);
+      unusedShares -= Math.min(this.#unusedShareOf(account), bytes);
+      this.#requests.delete(request);
+      account.adjust(bytes);
+      request.admitted.resolve(bytes);
+    }
+    if (first !== this.#first) this.#watchForStall();
   }
 
   /** Only the first in line is failed, since the memory of its output may be all that the others need. */
   #watchForStall(): void {
     this.#cancelStall();
-    const first = this.firstWrite;
-    const stall = (): void => first?.holder.denied(failure('TIMED_OUT', this.#explainStall(this.stallTimeout)));
+    const first = this.#first;
     if (!first) return void (this.#cancelStall = ignore);
     const notice = Math.min(STALL_NOTICE, this.stallTimeout / 2);
+    const deny = (): void => first.account.writer.denied(failure('TIMED_OUT', this.#explainStall(this.stallTimeout)));
     this.#cancelStall = deadline(notice, () => {
+      first.account.hasStalled = true;
+      this.#cancelStall = deadline(this.stallTimeout - notice, deny);
+      this.#admit();
+      if (first !== this.#first) return;
       publishStall(() => ({message: this.#explainStall(notice), bufferedBytes: this.#used}));
-      this.#cancelStall = deadline(this.stallTimeout - notice, stall);
+      this.onWait();
     });
   }
 
   #explainStall(time: number): string {
-    const [{bytes, description}] = Array.from(this.holders, (holder) => holder.fullest()).sort(
+    const [{bytes, description}] = Array.from(this.#accounts, ({writer}) => writer.fullest()).sort(
       (a, b) => b.bytes - a.bytes,
     );
     const remedy = 'read the partitions at the same time, or raise memoryLimit';

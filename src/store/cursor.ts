@@ -1,117 +1,203 @@
 import {asExchangeError, type ExchangeError} from '../errors.js';
-import type {Loan, Parcel} from '../stream/sender.js';
+import {maxTablesFor} from '../stream/limits.js';
+import type {Offer, TakenBody} from '../stream/offer.js';
+import {type Body, gatherBody, type SpilledPieces} from '../table/body.js';
+import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
-import {type Entry, Holding} from './entry.js';
-import {readIndex, readTables, type SpillRecord} from './records.js';
-import type {TableLog} from './table-log.js';
+import {sum} from '../util/sizes.js';
+import {
+  type Cut,
+  cutInMemory,
+  type CutLimits,
+  cutOnDisk,
+  findSpilled,
+  runsOnDisk,
+  spansBetween,
+  withFilesOf,
+} from './cut.js';
+import {countBytes} from './owner.js';
+import {runAt} from './position.js';
+import type {Bucket, Progress, RunLog} from './run-log.js';
+import {PATIENCE} from './spiller.js';
+import type {Transit} from './transit.js';
 
-export interface CursorEvents {
+/** Whom a cursor reads for. */
+export interface CursorHost {
+  readonly transit: Transit;
+  /** Who the bodies go to. */
+  readonly peer: string;
+  /** The most that a body of several tables may cost its reader. */
+  readonly room: number;
+  /** What the pieces' partition is called, if not what their headers say. */
+  readonly partition?: number;
   /** `next()` has something again, after a look at the disk. */
   ready(): void;
   failed(error: ExchangeError): void;
 }
 
-/**
- * One reader's place in a log. It learns of tables ahead of taking them, and only taking one ties up its memory. It is
- * behind while it has no reader, and from when that reader stalls until it has taken all that was spilled.
- */
-export class Cursor {
-  /** The number of the next table to be taken. */
-  position = 0;
-  #next = 0;
-  /** Read from disk, and due next. */
-  #entries: Entry[] = [];
-  #records: SpillRecord[] = [];
-  #state: 'absent' | 'present' | 'closed' = 'absent';
-  #isBehind = false;
-  #isReading = false;
+/** One reader's place in a log. It offers pieces ahead of taking them, and only taking them ties up their memory. */
+export class Cursor implements Progress {
+  position: number;
+  /** Whether it has a reader. */
+  isPresent = true;
+  /** Where the next offer starts. */
+  #offered: number;
+  #bytesOffered = 0;
+  #bytesTaken = 0;
+  #fromDisk: Cut | 'reading' | undefined;
   #idleTime = 0;
+  #isClosed = false;
 
-  /** The log must have dropped no table. */
+  /** The bucket must have dropped no piece. */
   constructor(
-    readonly log: TableLog,
-    private readonly events: CursorEvents,
+    private readonly log: RunLog,
+    private readonly bucket: Bucket,
+    private readonly host: CursorHost,
   ) {
-    log.add(this);
-    this.#setBehind(true);
+    this.position = this.#offered = bucket.floor;
+    bucket.cursors = [...bucket.cursors, this];
   }
 
-  get isBehind(): boolean {
-    return this.#isBehind;
+  /** A reader that has stopped counts as moving again only once it has taken all that was spilled. */
+  get isMoving(): boolean {
+    return this.isPresent && this.#idleTime < PATIENCE && runAt(this.position) >= this.log.spillMark;
   }
 
-  /** Whether `next()` has given every table so far. */
+  /** Whether `next()` has offered every piece so far. */
   get isAtEnd(): boolean {
-    return this.#next === this.log.end;
+    return this.#offered >= this.bucket.end;
   }
 
-  setPresent(isPresent: boolean): void {
-    if (this.#state === 'closed') return;
-    this.#state = isPresent ? 'present' : 'absent';
-    this.#noteProgress();
+  /** The bytes that it has yet to take. */
+  get backlog(): number {
+    return this.bucket.bytes - this.#bytesTaken;
   }
 
-  /** The next table, if that is known now. Parcels must be taken in order, and not after `close()`. */
-  next(partition?: number): Parcel | undefined {
-    if (this.#isReading || this.isAtEnd || this.#state === 'closed') return undefined;
-    const entry = this.#entries.shift() ?? this.log.residentAt(this.#next);
-    if (!entry) return void this.#readAhead();
-    this.#next++;
-    return {
-      table: entry,
-      partition: partition ?? entry.partition,
-      device: entry.place instanceof Holding ? entry.place.block.device : undefined,
-      take: () => this.#take(entry),
-    };
+  /** Whether the pieces that have not been offered would fill a good part of a body. */
+  get hasEnoughForBody(): boolean {
+    const {transit, room} = this.host;
+    return this.bucket.bytes - this.#bytesOffered >= Math.min(transit.bodyBytes(undefined), room) / 2;
   }
 
-  /** A write has waited for `time`. A reader that takes nothing for `patience` of such time falls behind. */
-  noteWait(time: number, patience: number): void {
-    if (this.position < this.log.end && (this.#idleTime += time) >= patience) this.#setBehind(true);
+  /** The next pieces, if they are known now. Offers must not be taken after `close()`. */
+  next(): Offer | undefined {
+    if (this.#isClosed || this.#fromDisk === 'reading' || this.isAtEnd) return undefined;
+    const cut = this.#fromDisk ?? this.#cut();
+    if (!cut) return undefined;
+    this.#fromDisk = undefined;
+    this.#offered = cut.end;
+    this.#bytesOffered += cut.bytes;
+    const {bytes, pieces: tables, origin, device} = cut;
+    const take = (retry?: () => void): TakenBody | undefined => this.#take(cut, retry);
+    return {bytes, tables, origin, device, isInMemory: !cut.spilled, partition: this.host.partition, take};
+  }
+
+  skip(end: number, position: number): void {
+    if (this.position >= end) this.position = position;
+    if (this.#offered >= end) this.#offered = position;
+  }
+
+  noteWait(time: number): void {
+    if (this.position < this.bucket.end) this.#idleTime += time;
   }
 
   close(): void {
-    if (this.#state === 'closed') return;
-    this.#state = 'closed';
-    if (this.#isBehind) this.log.cursorsBehind--;
-    this.log.forget(this, this.position);
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.bucket.cursors = this.bucket.cursors.filter((cursor) => cursor !== this);
+    this.log.trim(this.bucket);
   }
 
-  #take(entry: Entry): Loan {
-    const loan = this.log.lendPassed(this, entry, this.position++);
-    this.#noteProgress();
-    return loan;
+  get #shape(): Shape {
+    return this.log.shape as Shape;
   }
 
-  #noteProgress(): void {
-    this.#idleTime = 0;
-    this.#setBehind(this.#state === 'absent' || this.position < this.log.spillMark);
+  #cut(): Cut | undefined {
+    const {log, bucket} = this;
+    const {room, transit} = this.host;
+    // Headers may have a quarter of the reader's room.
+    const limits: CutLimits = {
+      bytes: Math.max(Math.floor(room * 0.75), 1),
+      pieces: Math.min(Math.floor(room / 4 / overheadBytes(this.#shape)), maxTablesFor(this.#shape)),
+      bodyBytes: (device) => transit.bodyBytes(device),
+    };
+    const reading = cutOnDisk(log, bucket, this.#offered, limits);
+    if (!reading) return cutInMemory(log, bucket, this.#offered, limits);
+    this.#fromDisk = 'reading';
+    reading.then(
+      (cut) => {
+        this.#fromDisk = cut.pieces > 0 ? cut : undefined;
+        if (cut.pieces === 0) this.#offered = cut.end;
+        if (!this.#isClosed) this.host.ready();
+      },
+      (error: unknown) => (this.#isClosed ? undefined : this.host.failed(asExchangeError(error))),
+    );
+    return undefined;
   }
 
-  #setBehind(isBehind: boolean): void {
-    if (isBehind === this.#isBehind) return;
-    this.#isBehind = isBehind;
-    this.log.cursorsBehind += isBehind ? 1 : -1;
-    this.log.shelf.noteChange(this.log);
-  }
-
-  async #readAhead(): Promise<void> {
-    const {log} = this;
-    this.#isReading = true;
-    try {
-      let record = this.#records.shift() ?? log.records.covering(this.#next);
-      while (record.level > 0) {
-        this.#records.unshift(...(await readIndex(record, this.#next, log.shelf.space)));
-        // Its files may have closed with it.
-        if (this.#state === 'closed') return;
-        record = this.#records.shift() as SpillRecord;
-      }
-      this.#entries = (await readTables(record, log.shape as Shape)).slice(this.#next - record.first);
-    } catch (error) {
-      if (this.#state !== 'closed') this.events.failed(asExchangeError(error));
-      return;
+  #take(cut: Cut, retry: (() => void) | undefined): TakenBody | undefined {
+    const {log, bucket} = this;
+    const spans = cut.spilled ? [] : [...spansBetween(log, bucket, this.position, cut.end)];
+    const piecesOnDisk = cut.pieces - sum(spans, ({span}) => span.end - span.first);
+    if (spans.length === 1 && piecesOnDisk === 0) {
+      const {body, letGo} = spans[0].run.lend(spans[0].span);
+      this.#pass(cut);
+      return {body, done: letGo};
     }
-    this.#isReading = false;
-    if (this.#state !== 'closed') this.events.ready();
+
+    const leaveTransit = this.host.transit.admit(this.host.peer, cut.bytes, retry);
+    if (!leaveTransit) return undefined;
+    const done = (): void => {
+      countBytes(log.owner, -cut.bytes);
+      leaveTransit();
+    };
+    const inMemory = spans.map(({run, span}) => {
+      const {body, letGo} = run.lend(span);
+      // The copy is counted in place of what it is made from.
+      letGo();
+      return body;
+    });
+    let body: Body | Promise<Body>;
+    try {
+      body = piecesOnDisk > 0 ? this.#load(cut, piecesOnDisk, inMemory) : gatherBody(this.#shape, inMemory, true);
+    } catch (error) {
+      leaveTransit();
+      throw error;
+    }
+    const isLastReader = bucket.expected === 0 && bucket.cursors.length === 1;
+    this.#pass(cut);
+    countBytes(log.owner, cut.bytes);
+    if (!isLastReader) return {body, done};
+    return {body: body instanceof Promise ? body.then(this.#countJoins) : this.#countJoins(body), done};
   }
+
+  /** Takes over `inMemory`. The first `pieces` of the cut are on disk, and may have gone there after it was made. */
+  #load(cut: Cut, pieces: number, inMemory: Body[]): Promise<Body> {
+    const {log, bucket, position: start} = this;
+    const runs = [...runsOnDisk(log, start, cut.end)];
+    const find = async (): Promise<SpilledPieces> => {
+      try {
+        const limits = {start, maxBytes: cut.bytes, maxPieces: pieces};
+        return cut.spilled ?? ((await findSpilled(log, bucket, runs, limits)).spilled as SpilledPieces);
+      } catch (error) {
+        for (const {block} of inMemory) block.release();
+        throw error;
+      }
+    };
+    return withFilesOf(runs, async () => gatherBody(this.#shape, [await find(), ...inMemory], true));
+  }
+
+  #pass({end, bytes}: Cut): void {
+    this.position = end;
+    this.#bytesTaken += bytes;
+    this.#idleTime = 0;
+    this.log.trim(this.bucket);
+  }
+
+  readonly #countJoins = (body: Body): Body => {
+    const {savings = []} = body;
+    for (let at = 0; at < savings.length; at += 3)
+      this.log.owner.joined?.(this.host.partition ?? savings[at], savings[at + 1], savings[at + 2]);
+    return body;
+  };
 }

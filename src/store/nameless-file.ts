@@ -8,18 +8,18 @@ import {Deferred, ignore} from '../util/async.js';
 /** Node does not name this flag. */
 const O_TMPFILE = 0o20_000_000 | constants.O_DIRECTORY;
 
-export interface Span {
+export interface Extent {
   readonly offset: number;
   size: number;
 }
 
-/** A file without a name, so it goes with the process however that ends. It closes when its last tenant has left. */
+/** A file without a name, so it goes with the process however that ends. It closes when its last user has left. */
 export class NamelessFile {
   readonly handle: Promise<FileHandle>;
   /** Where the next bytes go. */
   end = 0;
-  /** How many it has had in all. */
-  tenants = 0;
+  /** How many spill files have been placed in it, including those that have left. */
+  users = 0;
   #gone = 0;
   #discarding: Promise<unknown> = Promise.resolve();
   readonly #closed = new Deferred();
@@ -29,30 +29,30 @@ export class NamelessFile {
     this.handle.catch(ignore);
   }
 
-  /** Once it is, it takes no more tenants. */
-  get isVacant(): boolean {
-    return this.#gone === this.tenants;
+  /** A file that all its users have left is closing, so no new one may be placed in it. */
+  get isAbandoned(): boolean {
+    return this.#gone === this.users;
   }
 
   get closed(): Promise<void> {
     return this.#closed.promise;
   }
 
-  /** `spans` are what the tenant had written. */
-  leave(spans: readonly Span[]): void {
+  /** `extents` are what the user had written. */
+  leave(extents: readonly Extent[]): void {
     this.#gone++;
-    if (!this.isVacant)
-      return void (this.#discarding = this.#discarding.then(() => this.#discard(spans)).catch(ignore));
+    if (!this.isAbandoned)
+      return void (this.#discarding = this.#discarding.then(() => this.#discard(extents)).catch(ignore));
     void this.#discarding
       .then(async () => (await this.handle).close())
       .catch(ignore)
       .then(this.#closed.resolve);
   }
 
-  async #discard(spans: readonly Span[]): Promise<void> {
+  async #discard(extents: readonly Extent[]): Promise<void> {
     const {fd} = await this.handle;
-    for (const {offset, size} of spans) {
-      if (!this.isVacant) await awaitNative((native) => native.discardExtent(fd, offset, size));
+    for (const {offset, size} of extents) {
+      if (!this.isAbandoned) await awaitNative((native) => native.discardExtent(fd, offset, size));
     }
   }
 }
@@ -61,7 +61,7 @@ async function openNameless(directory: string): Promise<FileHandle> {
   try {
     return await open(directory, O_TMPFILE | constants.O_RDWR | constants.O_EXCL, 0o600);
   } catch (error) {
-    // Some file systems, such as NFS, cannot do that.
+    // Some file systems, such as NFS, cannot open a file without a name.
     if (!['ENOTSUP', 'EISDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
   }
   const path = join(directory, `gpu-exchange-${randomUUID()}`);

@@ -1,9 +1,12 @@
-import {about, failure, quote} from '../errors.js';
+import {about, type ExchangeError, failure, quote} from '../errors.js';
 import {awaitNative} from '../native/addon.js';
-import {Block} from '../native/block.js';
+import {PIECE_WORDS, type Run} from '../table/run.js';
 import {ignore} from '../util/async.js';
 import {sum} from '../util/sizes.js';
-import type {NamelessFile, Span} from './nameless-file.js';
+import type {Extent, NamelessFile} from './nameless-file.js';
+
+/** What a piece takes on disk besides its header and its bytes. Mirrors SpillEntry in native/store/spilled_run.hpp. */
+const ENTRY_BYTES = 40;
 
 /** Where a server spills, and how much it has there. */
 export interface Quota {
@@ -12,27 +15,26 @@ export interface Quota {
   used: number;
 }
 
-/** Bytes on disk. The checksum is kept apart from them, so nothing is parsed before it has been checked. */
-export interface Extent {
+/** Where a run is on disk, which is all that stays in memory of it. */
+export interface RunOnDisk {
   readonly file: SpillFile;
+  readonly descriptor: number;
   readonly offset: number;
-  readonly size: number;
-  readonly checksum: number;
+  readonly pieces: number;
 }
 
-/** One owner's bytes in a file on disk, which they may share with others'. Their room is given back once nothing holds it. */
+/** One owner's runs in a file on disk, which other owners may use too. Their room is given back once nothing holds it. */
 export class SpillFile {
   size = 0;
-  readonly #spans: Span[] = [];
+  readonly #extents: Extent[] = [];
   #holds = 0;
 
   constructor(
-    readonly id: number,
     private readonly disk: NamelessFile,
     private readonly space: Quota,
     private readonly onLetGo: () => void,
   ) {
-    disk.tenants++;
+    disk.users++;
   }
 
   get #label(): string {
@@ -47,55 +49,43 @@ export class SpillFile {
     if (--this.#holds > 0) return;
     this.space.used -= this.size;
     this.onLetGo();
-    this.disk.leave(this.#spans);
+    this.disk.leave(this.#extents);
   }
 
-  /** The caller holds the file and the blocks, which are in host memory. One call at a time in a server. */
-  async append(parts: readonly (Block | Uint8Array)[]): Promise<Extent[]> {
+  /** `error`, as the cause of a failure to read this file. */
+  unreadable(error: unknown): ExchangeError {
+    return about(`${this.#label} could not be read`, error);
+  }
+
+  /** The caller holds the file and the run, whose pieces fill its blocks in host memory. One call at a time in a server. */
+  async append({blocks, index, headers}: Run, buckets: number): Promise<RunOnDisk> {
     const {space, disk} = this;
-    const bytes = sum(parts, (part) => part.byteLength);
+    const pieces = index.length / PIECE_WORDS;
+    const bytes = pieces * ENTRY_BYTES + headers.length + sum(blocks, ({byteLength}) => byteLength);
     if (space.used + bytes > space.limit) {
       const problem = `${space.used} bytes are spilled, and ${bytes} more would pass spill.limit, which is ${space.limit}`;
       throw failure('SPILL_FAILED', problem);
     }
-    let offset = disk.end;
+    const offset = disk.end;
     space.used += bytes;
     try {
       const {fd} = await disk.handle;
-      const sources = parts.map((part) => (part instanceof Block ? part.id : part));
-      const checksums = await awaitNative((native) => native.writeExtents(fd, offset, sources));
+      const run = {blocks: blocks.map(({id}) => id), index, headers};
+      await awaitNative((native) => native.spillRun(fd, offset, run, buckets));
       this.#extend(bytes);
-      return parts.map(({byteLength: size}, i) => ({
-        file: this,
-        offset: (offset += size) - size,
-        size,
-        checksum: checksums[i],
-      }));
+      return {file: this, descriptor: fd, offset, pieces};
     } catch (error) {
       space.used -= bytes;
-      // Others may have a use for what was written of it.
+      // A part of the run may have been written, and other outputs may need that room.
       await disk.handle.then((handle) => handle.truncate(disk.end)).catch(ignore);
       throw about(`${this.#label} could not be written`, error, {}, 'SPILL_FAILED');
     }
   }
 
-  /** The file must be held when this is called. */
-  async read({offset, size, checksum}: Extent): Promise<Block> {
-    this.hold();
-    try {
-      const {fd} = await this.disk.handle;
-      return new Block(await awaitNative((native) => native.readExtent(fd, offset, size, checksum)), size);
-    } catch (error) {
-      throw about(`${this.#label} could not be read`, error);
-    } finally {
-      this.letGo();
-    }
-  }
-
   #extend(bytes: number): void {
-    const [last, {end}] = [this.#spans.at(-1), this.disk];
+    const [last, {end}] = [this.#extents.at(-1), this.disk];
     if (last && last.offset + last.size === end) last.size += bytes;
-    else this.#spans.push({offset: end, size: bytes});
+    else this.#extents.push({offset: end, size: bytes});
     this.size += bytes;
     this.disk.end += bytes;
   }

@@ -1,11 +1,10 @@
-import {failure} from '../errors.js';
 import {MiB, sum} from '../util/sizes.js';
 import {NamelessFile} from './nameless-file.js';
 import {type Quota, SpillFile} from './spill-file.js';
 
 /** Once so many are open, each new file on disk takes this many spill files, so that descriptors do not run out. */
 const OWN_FILES = 64;
-const TENANTS = 64;
+const USERS_OF_SHARED_FILE = 64;
 
 /** Files that are written one after another, so that those which have been read can go. */
 export type FileSeries = SpillFile[];
@@ -13,10 +12,8 @@ export type FileSeries = SpillFile[];
 /** A server's spill files. */
 export class SpillSpace implements Quota {
   used = 0;
-  readonly #held = new Map<number, SpillFile>();
   readonly #open = new Set<NamelessFile>();
   #shared: NamelessFile | undefined;
-  #lastId = 0;
 
   constructor(
     readonly directory: string,
@@ -30,37 +27,28 @@ export class SpillSpace implements Quota {
     return file;
   }
 
-  numbered(id: number): SpillFile {
-    const file = this.#held.get(id);
-    if (!file) throw failure('CORRUPT_DATA', 'a spill file refers to one that does not exist');
-    return file;
-  }
-
   /** Resolves once no file is open. One outlasts its output by the reads and writes that are under way. */
   async vacated(): Promise<void> {
     for (const file of this.#open) await file.closed;
   }
 
   #withRoom(series: FileSeries): SpillFile | undefined {
-    // Growing with the whole keeps the files few.
+    // A file may be half as large as its whole series, which keeps the files few.
     const fullSize = Math.max(Math.min(1024 * MiB, this.limit / 8), sum(series, ({size}) => size) / 2);
     const last = series.at(-1);
     return last && last.size <= fullSize ? last : undefined;
   }
 
   #extend(series: FileSeries): SpillFile {
-    const file: SpillFile = new SpillFile(++this.#lastId, this.#placeForFile(), this, () => {
-      this.#held.delete(file.id);
-      series.splice(series.indexOf(file), 1);
-    });
+    const file: SpillFile = new SpillFile(this.#placeForFile(), this, () => series.splice(series.indexOf(file), 1));
     series.push(file);
-    this.#held.set(file.id, file);
     return file;
   }
 
   #placeForFile(): NamelessFile {
     if (this.#open.size < OWN_FILES) return this.#openFile();
-    if (!this.#shared || this.#shared.isVacant || this.#shared.tenants === TENANTS) this.#shared = this.#openFile();
+    if (!this.#shared || this.#shared.isAbandoned || this.#shared.users === USERS_OF_SHARED_FILE)
+      this.#shared = this.#openFile();
     return this.#shared;
   }
 

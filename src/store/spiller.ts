@@ -1,134 +1,116 @@
+import {setImmediate} from 'node:timers/promises';
 import {asExchangeError} from '../errors.js';
 import {publisher} from '../util/diagnostics.js';
-import {MiB, sum} from '../util/sizes.js';
+import {sum} from '../util/sizes.js';
 import type {Budget} from './budget.js';
-import {costOf, type Entry, holdingOf} from './entry.js';
-import type {Shelf} from './shelf.js';
-import {park, type Portion, writeOut} from './spill-batch.js';
-import type {TableLog} from './table-log.js';
+import type {MemoryRun} from './memory-run.js';
+import type {RunLog} from './run-log.js';
+import type {SpillSpace} from './spill-space.js';
 
 /** How long writes wait for a reader that takes nothing. */
 export const PATIENCE = 1000;
 /** Time is counted in ticks, so that a pause of our own is not charged to a reader. */
 const TICK = 125;
 
-/** Each table of a batch is a few objects until it has been written, and many would outlive V8's young generation. */
-const BATCH_TABLES = 512;
-
 const publishSpill = publisher('spill');
 
+interface Victim {
+  readonly log: RunLog;
+  readonly runs: readonly [number, MemoryRun][];
+  readonly cost: number;
+}
+
 /**
- * Decides what to spill, and when. It starts only when a write waits, and then goes on until half the budget is free,
- * so that the disk works while the next rows are partitioned.
+ * Makes room in a budget, by compacting and spilling the runs that no moving reader needs. It starts only when a write
+ * waits, and then goes on until half the budget is free, so that the disk works while the next rows are partitioned.
  */
 export class Spiller {
-  /** The logs with tables in memory, and those of them that may have some to spill. */
-  readonly #logs = new Set<TableLog>();
-  readonly #candidates = new Set<TableLog>();
-  readonly #batchBytes: number;
+  /** Those with runs in memory. */
+  readonly #logs = new Set<RunLog>();
   #parkedBytes = 0;
   #isWorking = false;
   #ticker: NodeJS.Timeout | undefined;
 
-  constructor(private readonly budget: Budget) {
-    this.#batchBytes = Math.min(budget.limit / 8, 8 * MiB);
-  }
+  /** Without `space`, it only compacts. */
+  constructor(
+    private readonly budget: Budget,
+    private readonly space: SpillSpace | undefined,
+  ) {}
 
-  countParked(bytes: number): void {
-    this.#parkedBytes += bytes;
-  }
-
-  /** To be called whenever a log's tables or cursors have changed. */
-  consider(log: TableLog): void {
-    if (log.firstResident < log.end) this.#logs.add(log);
-    else this.#logs.delete(log);
-    if (!log.maySpill) return void this.#candidates.delete(log);
-    this.#candidates.add(log);
+  /** To be called whenever a log's runs or cursors have changed. */
+  readonly consider = (log: RunLog): void => {
+    if (!log.hasRunsInMemory) return void this.#logs.delete(log);
+    this.#logs.add(log);
     this.relieve();
-  }
+  };
 
   /** Makes room, if a write is waiting. */
   relieve(): void {
-    if (!this.budget.firstWrite) return;
+    if (this.#isWorking || !this.budget.firstWaiting) return;
     this.#ticker ??= setInterval(() => this.#tick(), TICK).unref();
-    if (this.#isWorking) return;
     this.#isWorking = true;
-    // Not at once: the caller may be in the middle of changing a log.
-    queueMicrotask(() => void this.#work());
+    void this.#work();
   }
 
   #tick(): void {
-    if (!this.budget.firstWrite) {
+    if (!this.budget.firstWaiting) {
       clearInterval(this.#ticker);
       this.#ticker = undefined;
       return;
     }
-    for (const log of this.#logs) for (const cursor of log.cursors) cursor.noteWait(TICK, PATIENCE);
+    for (const log of this.#logs) log.noteWait(TICK);
+    this.relieve();
   }
 
   get #isCrowded(): boolean {
-    return this.budget.firstWrite !== undefined || this.budget.used > this.budget.limit / 2;
+    return this.budget.firstWaiting !== undefined || this.budget.used > this.budget.limit / 2;
   }
 
   async #work(): Promise<void> {
+    // The caller may be in the middle of changing a log, and one look serves for all the changes of this turn.
+    await setImmediate();
     try {
-      while (this.#isCrowded) {
+      for (let hasWork = this.budget.firstWaiting !== undefined; hasWork && this.#isCrowded;) {
         const victims = this.#chooseVictims();
-        const hoarder = victims.length === 0 ? this.budget.hoarder() : undefined;
-        if (victims.length === 0 && !hoarder) break;
-        await hoarder?.flush();
-        while (victims.length > 0 && this.#isCrowded) await this.#spill(this.#takeBatch(victims));
+        const writer = victims.length === 0 ? this.budget.writerToFlush() : undefined;
+        hasWork = victims.length > 0 || writer !== undefined;
+        await writer?.flush();
+        for (const {log, runs} of victims) {
+          for (const [number, run] of runs) if (this.#isCrowded) await this.#free(log, number, run);
+        }
       }
       this.#isWorking = false;
     } catch (error) {
       // Nothing is lost, so only the write that needed the room has to fail. The next in line gets a try of its own.
-      this.budget.firstWrite?.holder.denied(asExchangeError(error));
+      this.budget.firstWaiting?.denied(asExchangeError(error));
       this.#isWorking = false;
       this.relieve();
     }
   }
 
-  /** The logs that have something to spill, by owner; those with the most are last. */
-  #chooseVictims(): TableLog[] {
-    const sized = Array.from(this.#candidates, (log) => ({log, bytes: log.spillableBytes}));
-    for (const {log, bytes} of sized) if (bytes === 0) this.#candidates.delete(log);
-    const byOwner = new Map<Shelf, TableLog[]>();
-    for (const {log} of sized.filter(({bytes}) => bytes > 0).sort((a, b) => b.bytes - a.bytes)) {
-      if (!byOwner.get(log.shelf)?.push(log)) byOwner.set(log.shelf, [log]);
-    }
-    return [...byOwner.values()].flat().reverse();
+  /** Those that would free the most come first. */
+  #chooseVictims(): Victim[] {
+    const victims = Array.from(this.#logs, (log) => {
+      const runs = [...log.spillable()].filter(([, run]) => (this.space ? !run.isParked : run.isSparse));
+      return {log, runs, cost: sum(runs, ([, {cost}]) => cost)};
+    });
+    return victims.filter(({cost}) => cost > 0).sort((a, b) => b.cost - a.cost);
   }
 
-  /** Takes logs of one owner from the end of `victims`, but leaves the last if it has more. */
-  #takeBatch(victims: TableLog[]): Portion[] {
-    const portions: Portion[] = [];
-    const {shelf} = victims[victims.length - 1];
-    let room = this.#batchBytes;
-    while (room > 0 && victims.at(-1)?.shelf === shelf) {
-      const log = victims[victims.length - 1];
-      const entries: Entry[] = [];
-      for (const entry of log.spillable()) {
-        entries.push(entry);
-        const cost = costOf(entry);
-        if (cost > 0 && (room -= Math.max(cost, this.#batchBytes / BATCH_TABLES)) <= 0) break;
-      }
-      if (room > 0) victims.pop();
-      if (entries.every((entry) => costOf(entry) === 0)) continue;
-      portions.push({log, first: log.firstResident, entries});
-      log.spillMark = Math.max(log.spillMark, log.firstResident + entries.length);
+  /** The host has room for as much again as the budget, for runs from a device. */
+  async #free(log: RunLog, number: number, run: MemoryRun): Promise<void> {
+    const {label: owner} = log.owner;
+    const bytes = run.liveBytes;
+    if (run.isEmpty) return;
+    if (!this.space || run.isSparse) return run.compact();
+    if (run.device && this.#parkedBytes + run.cost <= this.budget.limit) {
+      await run.park((change) => (this.#parkedBytes += change));
+      return publishSpill(() => ({owner, bytes, to: 'host'}));
     }
-    return portions;
-  }
-
-  /** The host has room for as much again as the budget, for tables from a device. */
-  async #spill(portions: Portion[]): Promise<void> {
-    if (portions.length === 0) return;
-    const entries = portions.flatMap((portion) => portion.entries).filter((entry) => !holdingOf(entry).isParked);
-    const fitsOnHost = this.#parkedBytes + sum(entries, costOf) <= this.budget.limit;
-    const to = fitsOnHost && entries.every((entry) => holdingOf(entry).block.device) ? 'host' : 'disk';
-    const {shelf} = portions[0].log;
-    const moved = to === 'host' ? entries : portions.flatMap((portion) => portion.entries);
-    await (to === 'host' ? park(portions) : writeOut(shelf, portions));
-    publishSpill(() => ({owner: shelf.ledger.label, bytes: sum(moved, ({bytes}) => bytes), to}));
+    // A log's runs go to disk in order, so those before this one go too.
+    while (log.inMemory(number)) {
+      const written = await log.spillOldest(this.space);
+      publishSpill(() => ({owner, bytes: written, to: 'disk'}));
+    }
   }
 }

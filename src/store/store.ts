@@ -3,10 +3,9 @@ import {resolve} from 'node:path';
 import {invalid, isObject, requireAmount, requireObject, requireText} from '../util/arguments.js';
 import {MiB} from '../util/sizes.js';
 import {Budget} from './budget.js';
-import {Loader} from './loader.js';
-import {Cells} from './number-queue.js';
 import {SpillSpace} from './spill-space.js';
 import {PATIENCE, Spiller} from './spiller.js';
+import {Transit} from './transit.js';
 
 export interface ServerOptions {
   /** The most that the server's outputs hold together; at the limit, writes wait. Default: 256 MiB. */
@@ -22,10 +21,9 @@ export interface ServerOptions {
 
 /** The memory and the disk that the outputs of a server or a group share. */
 export class Store {
-  readonly cells = new Cells();
   readonly budget: Budget;
-  readonly loader: Loader;
-  readonly spiller: Spiller | undefined;
+  readonly transit: Transit;
+  readonly spiller: Spiller;
   readonly space: SpillSpace;
   readonly stallTimeout: number;
 
@@ -43,9 +41,9 @@ export class Store {
       requireAmount('memoryLimit', options.memoryLimit ?? 256 * MiB, 1),
       // A write is not stalled while spilling has yet to have its turn.
       this.stallTimeout + (spill ? 2 * PATIENCE : 0),
-      () => this.spiller?.relieve(),
+      () => this.spiller.relieve(),
     );
-    this.loader = new Loader(this.budget);
-    this.spiller = spill ? new Spiller(this.budget) : undefined;
+    this.transit = new Transit(this.budget);
+    this.spiller = new Spiller(this.budget, spill ? this.space : undefined);
   }
 }

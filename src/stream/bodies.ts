@@ -1,6 +1,7 @@
 import {asExchangeError} from '../errors.js';
 import {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
+import type {Body} from '../table/body.js';
 import type {LinkStream} from '../transport/link-stream.js';
 import {ignore} from '../util/async.js';
 import {KiB} from '../util/sizes.js';
@@ -8,12 +9,13 @@ import {KiB} from '../util/sizes.js';
 // How a body gets between device memory and a link. UCX ignores CUDA's streams, so it is given only memory that is
 // ready. Bodies are made ready side by side, so that one's copy overlaps another's transfer, and then go in order.
 
-/** Above every rendezvous threshold. Below one, UCX would copy on the progress thread, and block it. */
-const MIN_DIRECT_BYTES = 256 * KiB;
+/** Above the rendezvous threshold of each transport. Below it, UCX would copy on the progress thread, and block it. */
+const MIN_DIRECT_BYTES = {shm: 32 * KiB, network: 256 * KiB};
 
 /** Whether `stream` can move so many bytes of `device` without the host, if the other side can too. */
-export function canGoDirect(stream: LinkStream, device: Device | undefined, bytes: number): boolean {
-  return device !== undefined && stream.carrier.directDevice === device && bytes >= MIN_DIRECT_BYTES;
+export function canGoDirect({carrier}: LinkStream, device: Device | undefined, bytes: number): boolean {
+  if (device === undefined || carrier.directDevice !== device) return false;
+  return bytes >= MIN_DIRECT_BYTES[carrier.transport === 'shm' ? 'shm' : 'network'];
 }
 
 /** Hands blocks to a stream in the order in which they were added. A block that cannot be made ready fails the stream. */
@@ -27,14 +29,14 @@ class InTurn {
   }
 
   /** `use` takes over the block. Resolves to undefined if the stream is over before its turn. */
-  async add<Body extends Block | undefined, T>(
-    preparing: Promise<Body>,
-    use: (block: Body) => Promise<T>,
+  async add<Prepared extends Block | undefined, T>(
+    preparing: Promise<Prepared>,
+    use: (block: Prepared) => Promise<T>,
   ): Promise<T | undefined> {
     const prepared = preparing.catch((error: unknown) => void this.stream.fail(asExchangeError(error)));
     const turn = Promise.all([prepared, this.#last]).then(([block]) => {
       if (this.#last === last) this.#last = undefined;
-      if (!this.stream.isOver) return {result: use(block as Body)};
+      if (!this.stream.isOver) return {result: use(block as Prepared)};
       return void block?.release();
     });
     const last: Promise<unknown> = (this.#last = turn.catch(ignore));
@@ -52,6 +54,14 @@ async function whenReady(block: Block): Promise<Block> {
   }
 }
 
+export interface Route {
+  /** Where the body was when it was offered, and whether it was agreed to go from there without the host. */
+  device: Device | undefined;
+  direct: boolean;
+  /** Called in order, just before the body is sent. */
+  describe(body: Body): void;
+}
+
 export class OutgoingBodies {
   readonly #turns: InTurn;
 
@@ -59,18 +69,27 @@ export class OutgoingBodies {
     this.#turns = new InTurn(stream);
   }
 
-  /** Takes over `body`, which goes from `direct` if that was agreed. Resolves once it is out of our hands. */
-  send(body: Block | Promise<Block>, direct: Device | undefined): Promise<void> {
+  /** Takes over `body`. Resolves once it is out of our hands. */
+  send(body: Body | Promise<Body>, route: Route): Promise<void> {
     const {stream} = this;
-    const device = direct ?? (stream.carrier.handsOver || body instanceof Promise ? undefined : body.device);
-    if (!device && body instanceof Block && this.#turns.isEmpty) return stream.sendBody(body);
-    if (!device) return this.#turns.add(Promise.resolve(body), (block) => stream.sendBody(block));
+    const device = stream.carrier.handsOver ? undefined : route.device;
+    let made: Body;
+    const transfer = (block: Block): Promise<void> => {
+      route.describe(made);
+      return stream.sendBody(block);
+    };
+    if (!device && !(body instanceof Promise) && this.#turns.isEmpty) return transfer((made = body).block);
+    const making = Promise.resolve(body).then((result) => (made = result).block);
+    if (!device) return this.#turns.add(making, transfer);
 
-    // A table may have been spilled since its direct transfer was offered.
-    const outgoing = Promise.resolve(body).then((block) => (direct ? block.into(direct) : block.intoPinned()));
+    // The tables may have left the device since they were offered.
+    const outgoing = making.then((block) =>
+      route.direct ? block.into(device) : block.device ? block.intoPinned() : block,
+    );
     const sending = this.#turns.add(outgoing.then(whenReady), (ready) => {
-      stream.countDeviceBytes(direct ? 'direct' : 'staged', ready.byteLength);
-      return stream.sendBody(ready);
+      if (route.direct || made.block.device)
+        stream.countDeviceBytes(route.direct ? 'direct' : 'staged', ready.byteLength);
+      return transfer(ready);
     });
     // After a fault, UCX never finishes a direct transfer.
     return new Promise((resolve) => void sending.finally(device.onFault(() => resolve())).then(resolve, resolve));
@@ -95,17 +114,25 @@ export class IncomingBodies {
     posted: () => void,
   ): Promise<Block | undefined> {
     const {stream} = this;
-    const post = (landing?: Block): Promise<Block | undefined> => {
-      const arriving = stream.receiveBody(bytes, landing);
+    const post = (target?: Block): Promise<Block | undefined> => {
+      const arriving = stream.receiveBody(bytes, target);
       posted();
       return arriving;
     };
-    const landing =
+    const target =
       device && !stream.carrier.handsOver ? Block.allocateFor(device, bytes, direct ? 'device' : 'host') : undefined;
-    const block = await (landing || !this.#turns.isEmpty
-      ? this.#turns.add(landing?.then(whenReady) ?? Promise.resolve(undefined), post)
+    const block = await (target || !this.#turns.isEmpty
+      ? this.#turns.add(target?.then(whenReady) ?? Promise.resolve(undefined), post)
       : post());
-    if (block && landing) stream.countDeviceBytes(direct ? 'direct' : 'staged', bytes);
+    if (block && target) stream.countDeviceBytes(direct ? 'direct' : 'staged', bytes);
     return block?.device === device ? block : block?.into(device);
+  }
+
+  /** Like `receive()`, for a body whose bytes have come in its message. */
+  async receiveInline(bytes: Uint8Array, device: Device | undefined, posted: () => void): Promise<Block> {
+    if (this.#turns.isEmpty) posted();
+    else await this.#turns.add(Promise.resolve(undefined), () => Promise.resolve(posted()));
+    if (device && !this.stream.carrier.handsOver) this.stream.countDeviceBytes('staged', bytes.length);
+    return Block.copyOf(bytes).into(device);
   }
 }

@@ -1,8 +1,10 @@
-/** A stream that has announced tables and wants credit for them. */
+import {MAX_BODY_BYTES} from './limits.js';
+
+/** A stream that has offered bodies and wants credit for them. */
 export interface Supplier {
-  /** What its next table would take from the budget. */
+  /** What its next body would take from the budget. */
   readonly nextCost: number | undefined;
-  /** Whether the reader can do nothing until that table comes. */
+  /** Whether the reader can do nothing until that body comes. */
   readonly isAwaited: boolean;
   grant(): void;
 }
@@ -15,7 +17,12 @@ export class Credit {
 
   constructor(private readonly budget: number) {}
 
-  /** To be called when `supplier` has announced a table, or has come to be awaited. */
+  /** The most that one body should cost, unless it is one table. Several fit, so the next travels while one is read. */
+  get room(): number {
+    return Math.min(Math.ceil(this.budget / 4), MAX_BODY_BYTES);
+  }
+
+  /** To be called when `supplier` has offered a body, or has come to be awaited. */
   request(supplier: Supplier): void {
     const cost = supplier.nextCost;
     if (cost !== undefined && supplier.isAwaited) this.#grant(supplier, cost);
@@ -28,7 +35,7 @@ export class Credit {
     this.#grantInTurn();
   }
 
-  /** A table larger than the whole budget is granted alone, so that it cannot block the stream. */
+  /** A body larger than the whole budget is granted alone, so that it cannot block the stream. */
   #grantInTurn(): void {
     for (const supplier of this.#suppliers) {
       const cost = supplier.nextCost;

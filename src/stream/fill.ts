@@ -1,6 +1,7 @@
 import type {Device} from '../native/device.js';
 import {movePacked, type Packed} from '../table/packed.js';
 import {Deferred} from '../util/async.js';
+import {arrivalOf} from './arrival.js';
 import type {Inbox} from './inbox.js';
 
 /**
@@ -20,13 +21,12 @@ export async function fill(
     if (inbox.hasFailed) return table.block.release();
     const {resolve} = (taken = new Deferred());
     inbox.meter.buffer(table.block.byteLength);
-    lane.put({
-      table,
-      gone() {
+    lane.put(
+      arrivalOf([table], () => {
         inbox.meter.buffer(-table.block.byteLength);
         resolve();
-      },
-    });
+      }),
+    );
   }
   inbox.complete();
 }

@@ -3,16 +3,10 @@ import Queue from 'yocto-queue';
 import {conformance} from '../table/conformance.js';
 import {decodeSchemaMessage} from '../table/ipc/schema.js';
 import {PackedTable} from '../table/packed-table.js';
-import type {Packed} from '../table/packed.js';
 import {Shape} from '../table/shape.js';
 import {Deferred, ignore} from '../util/async.js';
+import type {Arrival} from './arrival.js';
 import {Meter} from './stats.js';
-
-export interface Arrival {
-  readonly table: Packed;
-  /** Called when it is taken or dropped. */
-  gone(): void;
-}
 
 /** Where the tables of one source go. */
 export interface Lane {
@@ -23,11 +17,6 @@ export interface Lane {
   withdraw(): boolean;
   /** Nothing more will be put. */
   complete(): void;
-}
-
-export function drop(arrival: Arrival): void {
-  arrival.table.block.release();
-  arrival.gone();
 }
 
 /** The tables that wait for one reader to take them. */
@@ -87,7 +76,7 @@ export class Inbox {
         if (source.hasYielded) return false;
         const waiting = [...this.#arrivals.drain()];
         for (const item of waiting) if (item.source !== source) this.#arrivals.enqueue(item);
-        for (const item of waiting) if (item.source === source) drop(item.arrival);
+        for (const item of waiting) if (item.source === source) item.arrival.release();
         return true;
       },
       complete: ignore,
@@ -96,7 +85,7 @@ export class Inbox {
 
   /** For an inbox that nothing else holds any more: its tables then go with it, if its reader forgets it. */
   leaveToCollector(): void {
-    for (const {arrival} of this.#arrivals) arrival.table.block.expose();
+    for (const {arrival} of this.#arrivals) arrival.expose();
   }
 
   /** Nothing more will arrive. */
@@ -110,7 +99,7 @@ export class Inbox {
   fail(reason: unknown): void {
     if (this.isOver) return;
     this.#failure = {reason};
-    for (const {arrival} of this.#arrivals.drain()) drop(arrival);
+    for (const {arrival} of this.#arrivals.drain()) arrival.release();
     this.#schema.reject(reason);
     this.wake();
   }
@@ -119,13 +108,17 @@ export class Inbox {
   async take(taker: {hasLeft: boolean}): Promise<PackedTable | undefined> {
     while (!taker.hasLeft) {
       if (this.#failure) throw this.#failure.reason;
-      const next = this.#arrivals.dequeue();
+      const next = this.#arrivals.peek();
       if (next) {
         const {arrival, source} = next;
+        const table = arrival.take();
         source.hasYielded = true;
-        arrival.gone();
-        if (this.isOver) this.wake();
-        return PackedTable.adopt(arrival.table, arrival.table.partition);
+        if (arrival.remaining === 0) {
+          this.#arrivals.dequeue();
+          arrival.release();
+          if (this.isOver) this.wake();
+        }
+        return PackedTable.adopt(table, table.partition);
       }
       if (this.#complete) return undefined;
       await this.meter.blockedOn((this.#changed ??= new Deferred()).promise);

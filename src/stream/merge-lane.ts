@@ -2,12 +2,15 @@ import Queue from 'yocto-queue';
 import type {SortedSource} from '../partition/merge.js';
 import type {Packed} from '../table/packed.js';
 import {Deferred} from '../util/async.js';
-import {type Arrival, drop, type Lane} from './inbox.js';
+import type {Arrival} from './arrival.js';
+import type {Lane} from './inbox.js';
 
-/** The tables of one source of a merge. It is granted one whenever it has none, whatever the budget. */
+/** The tables of one source of a merge. It is granted a body whenever it has none, whatever the budget. */
 export class MergeLane implements Lane, SortedSource {
   label = '';
   readonly #arrivals = new Queue<Arrival>();
+  /** Taken from the first arrival, which is released only with its last table. */
+  #head: Packed | undefined;
   #changed: Deferred | undefined;
   #isComplete = false;
   #isUsed = false;
@@ -17,7 +20,7 @@ export class MergeLane implements Lane, SortedSource {
   }
 
   get head(): Packed | undefined {
-    return this.#arrivals.peek()?.table;
+    return this.#head;
   }
 
   get isDone(): boolean {
@@ -25,9 +28,9 @@ export class MergeLane implements Lane, SortedSource {
   }
 
   put(arrival: Arrival): void {
-    if (arrival.table.rows === 0) return drop(arrival);
     this.#arrivals.enqueue(arrival);
-    this.#wake();
+    if (!this.#head) this.next();
+    if (this.#head) this.#wake();
   }
 
   withdraw(): boolean {
@@ -55,12 +58,21 @@ export class MergeLane implements Lane, SortedSource {
   }
 
   next(): void {
-    const arrival = this.#arrivals.dequeue();
-    if (arrival) drop(arrival);
+    this.#dropHead();
+    for (let arrival; !this.#head && (arrival = this.#arrivals.peek());) {
+      if (arrival.remaining === 0) this.#arrivals.dequeue()?.release();
+      else if ((this.#head = arrival.take()).rows === 0) this.#dropHead();
+    }
+  }
+
+  #dropHead(): void {
+    this.#head?.block.release();
+    this.#head = undefined;
   }
 
   #clear(): void {
-    for (const arrival of this.#arrivals.drain()) drop(arrival);
+    this.#dropHead();
+    for (const arrival of this.#arrivals.drain()) arrival.release();
   }
 
   #wake(): void {

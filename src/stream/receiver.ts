@@ -1,24 +1,24 @@
 import Queue from 'yocto-queue';
 import {asExchangeError, type ExchangeError, failure} from '../errors.js';
-import {callNative} from '../native/addon.js';
 import type {Block, Memory} from '../native/block.js';
 import type {Device} from '../native/device.js';
+import {describeBody} from '../table/body.js';
 import {conformance} from '../table/conformance.js';
 import {packTogether} from '../table/kernel.js';
-import {NO_PARTITION, NODE_WORDS, overheadBytes, type Packed} from '../table/packed.js';
+import {NO_PARTITION, type Packed, releaseAll} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {conform, packedSlice, schemaSlice} from '../table/slice.js';
 import type {LinkStream} from '../transport/link-stream.js';
 import {type Message, protocolError, unexpected} from '../transport/message.js';
-import {bytesOf} from '../util/sizes.js';
+import {ignore} from '../util/async.js';
+import {sum} from '../util/sizes.js';
+import {type Arrival, arrivalOf, BodyArrival} from './arrival.js';
 import {canGoDirect, IncomingBodies} from './bodies.js';
 import type {Credit, Supplier} from './credit.js';
-import type {Arrival, Lane} from './inbox.js';
-import {MAX_ANNOUNCED, MAX_APP_METADATA_BYTES} from './sender.js';
+import {type BodySize, type Description, readDescription, readOffer} from './description.js';
+import type {Lane} from './inbox.js';
+import {costOfBody, INLINE_CREDIT, MAX_OFFERS, maxTablesFor} from './limits.js';
 import type {Meter} from './stats.js';
-
-/** The largest body that a reader allocates: the most that an ArrayBuffer holds on Node 20. */
-const MAX_BODY_BYTES = 2 ** 32;
 
 export interface ReceiverEvents {
   /** For a call's messages. */
@@ -36,29 +36,38 @@ export interface ReceiverEvents {
   failed(error: ExchangeError): void;
 }
 
-interface Announcement {
-  shapes: {sent: Shape; wanted: Shape};
-  header: Float64Array;
-  bytes: number;
-  partition: number;
-  memory: Memory;
+interface Shapes {
+  readonly sent: Shape;
+  readonly wanted: Shape;
+}
+
+/** A body, from its offer until its tables are in the lane. Its description and its block come in either order. */
+interface Incoming extends BodySize {
+  readonly seq: number;
+  readonly shapes: Shapes;
+  readonly memory: Memory;
   /** Whether the producer can send it without the host. */
-  direct: boolean;
-  appMetadata: Uint8Array | undefined;
-  table?: Packed;
+  readonly direct: boolean;
+  description?: Description;
+  block?: Block;
+  opened?: {arrival: Arrival; rows: number; bytes: number};
 }
 
 /** The receiving end of a stream of tables. It fills a lane in order, as it is granted credit. */
 export class TableReceiver implements Supplier {
-  readonly #announced = new Queue<Announcement>();
+  readonly #offered = new Queue<Incoming>();
   /** Bodies arrive in any order, and wait here for those before them. */
-  readonly #granted = new Queue<Announcement>();
+  readonly #granted = new Queue<Incoming>();
+  /** Those of the granted ones whose `body` message has yet to come. */
+  readonly #undescribed = new Queue<Incoming>();
   readonly #bodies: IncomingBodies;
   #state: 'opening' | 'receiving' | 'ended' | 'complete' | 'closed' = 'opening';
-  #shapes: Announcement['shapes'] | undefined;
-  #tables = 0;
-  #rows = 0;
-  #untaken = 0;
+  #shapes: Shapes | undefined;
+  #offers = 0;
+  #inlineCredit = INLINE_CREDIT;
+  /** What has come in `body` messages. */
+  readonly #described = {bodies: 0, tables: 0, rows: 0};
+  #bodiesInLane = 0;
 
   constructor(
     private readonly stream: LinkStream,
@@ -79,7 +88,7 @@ export class TableReceiver implements Supplier {
   }
 
   get nextCost(): number | undefined {
-    const next = this.#announced.peek();
+    const next = this.#offered.peek();
     return next && costOf(next);
   }
 
@@ -88,32 +97,35 @@ export class TableReceiver implements Supplier {
   }
 
   grant(): void {
-    const seq = this.#tables - this.#announced.size;
-    const announcement = this.#announced.dequeue();
-    if (!announcement) return;
-    this.#granted.enqueue(announcement);
-    this.meter.buffer(announcement.bytes);
-    this.#receive(announcement, seq).catch((error: unknown) => this.#fail(asExchangeError(error)));
+    const incoming = this.#offered.dequeue();
+    if (!incoming) return;
+    this.#granted.enqueue(incoming);
+    if (incoming.description) this.#inlineCredit += incoming.bytes + incoming.metadataBytes;
+    else this.#undescribed.enqueue(incoming);
+    this.meter.buffer(incoming.bytes);
+    this.#failOn(this.#receive(incoming));
   }
 
   /** Tells the producer why, and takes no more credit. What was granted stays reserved until `refund()`. */
   close(reason: ExchangeError): void {
     this.#state = 'closed';
     this.port.close(reason);
-    this.#announced.clear();
+    this.#offered.clear();
+    this.#undescribed.clear();
   }
 
   /** After `close()`: drops whatever has not reached the lane. */
   refund(): void {
-    for (const announcement of this.#granted.drain()) {
-      announcement.table?.block.release();
-      this.#free(announcement);
+    for (const incoming of this.#granted.drain()) {
+      incoming.block?.release();
+      if (incoming.opened) incoming.opened.arrival.release();
+      else this.#free(incoming.bytes, costOf(incoming));
     }
   }
 
-  #free(announcement: Announcement): void {
-    this.meter.buffer(-announcement.bytes);
-    this.credit.refund(costOf(announcement));
+  #free(bytes: number, cost: number): void {
+    this.meter.buffer(-bytes);
+    this.credit.refund(cost);
   }
 
   #onMessage(message: Message): void {
@@ -125,8 +137,10 @@ export class TableReceiver implements Supplier {
     } else if (message.type === 'schema' && !this.#shapes) {
       const sent = this.events.decode(message.payload);
       this.#shapes = {sent, wanted: this.events.shapeFor(sent)};
-    } else if (message.type === 'table' && this.#shapes) {
-      this.#onTable(message, this.#shapes);
+    } else if (message.type === 'offer' && this.#shapes) {
+      this.#onOffer(message, this.#shapes, readOffer(message));
+    } else if (message.type === 'body' && this.#shapes) {
+      this.#onBody(message, this.#shapes);
     } else if (message.type === 'end') {
       this.#onEnd(message.count('tables'), message.count('rows'));
     } else {
@@ -134,40 +148,40 @@ export class TableReceiver implements Supplier {
     }
   }
 
-  #onTable(message: Message, shapes: Announcement['shapes']): void {
-    const seq = message.count('seq');
-    if (seq !== this.#tables)
-      throw failure('CORRUPT_DATA', `table ${seq} was announced where table ${this.#tables} was due`);
-    const bytes = message.count('bytes');
-    if (bytes > MAX_BODY_BYTES) throw failure('LIMIT_EXCEEDED', `a table of ${bytes} bytes is too large to receive`);
-    const header = new Float64Array(shapes.sent.nodes.length * NODE_WORDS);
-    const metadataBytes = message.has('appMetadata') ? message.count('appMetadata') : undefined;
-    if (metadataBytes && metadataBytes > MAX_APP_METADATA_BYTES) throw protocolError('appMetadata is too large');
-    if (message.payload.length !== header.byteLength + (metadataBytes ?? 0))
-      throw protocolError("a table's header does not match its schema");
-    if (this.#announced.size >= MAX_ANNOUNCED) throw protocolError('too many tables were announced');
-    message.payload.copy(bytesOf(header));
-
-    const partition = message.count('partition');
+  #onOffer(message: Message, shapes: Shapes, size: BodySize, description?: Description): void {
+    const seq = requireSeq(message, this.#offers);
+    if (size.tables === 0 || size.tables > maxTablesFor(shapes.sent))
+      throw protocolError(`a body cannot have ${size.tables} tables`);
+    if (this.#offered.size >= MAX_OFFERS) throw protocolError('too many bodies were offered');
     const memory = message.has('device') ? 'device' : 'host';
-    this.#announced.enqueue({
-      shapes,
-      header,
-      bytes,
-      partition: this.events.isUnpartitioned ? NO_PARTITION : partition,
-      memory,
-      direct: message.has('direct'),
-      appMetadata:
-        metadataBytes === undefined ? undefined : new Uint8Array(message.payload.subarray(header.byteLength)),
-    });
-    this.#tables++;
-    this.#rows += header[0];
+    this.#offered.enqueue({...size, seq, shapes, memory, direct: message.has('direct'), description});
+    this.#offers++;
     this.credit.request(this);
   }
 
+  #onBody(message: Message, shapes: Shapes): void {
+    const description = readDescription(message);
+    const {headers, tables, rows, metadataBytes, inline} = description;
+    if (headers.length > costOfBody(shapes.sent, 0, tables)) throw protocolError("a body's headers are too large");
+    requireSeq(message, this.#described.bodies++);
+    this.#described.tables += tables;
+    this.#described.rows += rows;
+    if (inline) {
+      if ((this.#inlineCredit -= inline.length + metadataBytes) < 0) throw protocolError('a body came without credit');
+      return this.#onOffer(message, shapes, {bytes: inline.length, tables, metadataBytes}, description);
+    }
+    const incoming = this.#undescribed.dequeue();
+    if (!incoming) throw protocolError('a body came without credit');
+    if (tables > incoming.tables || metadataBytes !== incoming.metadataBytes)
+      throw protocolError('a body does not match its offer');
+    incoming.description = description;
+    if (incoming.block) this.#failOn(this.#open(incoming, incoming.block, description));
+  }
+
   #onEnd(tables: number, rows: number): void {
-    if (tables !== this.#tables || rows !== this.#rows) {
-      const counts = `${rows} rows in ${tables} tables were sent, but ${this.#rows} in ${this.#tables} arrived`;
+    const described = this.#described;
+    if (tables !== described.tables || rows !== described.rows || described.bodies !== this.#offers) {
+      const counts = `${rows} rows in ${tables} tables were sent, but ${described.rows} in ${described.tables} arrived`;
       throw failure('CORRUPT_DATA', `rows were lost on the way: ${counts}`);
     }
     if (tables === 0 && this.#shapes) conform(schemaSlice(this.#shapes.sent), this.#shapes.wanted);
@@ -175,43 +189,64 @@ export class TableReceiver implements Supplier {
     this.#advance();
   }
 
-  async #receive(announcement: Announcement, seq: number): Promise<void> {
-    const {bytes} = announcement;
-    const device = this.events.placeFor(announcement.memory);
-    const direct = announcement.direct && canGoDirect(this.stream, device, bytes);
+  async #receive(incoming: Incoming): Promise<void> {
+    const {seq, bytes} = incoming;
+    const device = this.events.placeFor(incoming.memory);
+    const inline = incoming.description?.inline;
+    const direct = incoming.direct && !inline && canGoDirect(this.stream, device, bytes);
     const credit = (): void => this.stream.send({type: 'credit', seq, direct: direct || undefined});
-    const block = await this.#bodies.receive(bytes, device, direct, credit);
+    const block = await (inline
+      ? this.#bodies.receiveInline(inline, device, credit)
+      : this.#bodies.receive(bytes, device, direct, credit));
     // Without a block the stream is closing, and its listener hears why.
-    if (!block) return;
-    const table = asSent(announcement, block) ?? (await converted(announcement, block));
-    if (this.#state === 'closed') return table.block.release();
-    announcement.table = table;
+    if (!block || this.#state === 'closed') return block?.release();
+    incoming.block = block;
+    if (incoming.description) return this.#open(incoming, block, incoming.description);
+  }
+
+  /** Checks the headers against the block, and converts the tables if their encodings differ from the stream's. */
+  async #open(incoming: Incoming, block: Block, description: Description): Promise<void> {
+    const {sent, wanted} = incoming.shapes;
+    const isIdentical = sent === wanted || conformance(wanted, sent).identical;
+    const {words, bytes} = describeBody(isIdentical ? wanted : sent, {...description, block});
+    const {appMetadata, rows} = description;
+    const labels = {appMetadata, partition: this.events.isUnpartitioned ? NO_PARTITION : description.partition};
+    const onRelease = this.#onRelease.bind(this, incoming.bytes, costOf(incoming));
+    incoming.block = undefined;
+    if (isIdentical) {
+      incoming.opened = {arrival: new BodyArrival(block, words, labels, onRelease), rows, bytes};
+    } else {
+      const tables = await converted(new BodyArrival(block, words, labels, ignore), wanted);
+      if (this.#state === 'closed') return releaseAll(tables);
+      const newBytes = sum(tables, (table) => table.block.byteLength);
+      incoming.opened = {arrival: arrivalOf(tables, onRelease), rows, bytes: newBytes};
+    }
     this.#advance();
   }
 
   #advance(): void {
-    for (let next; (next = this.#granted.peek())?.table;) {
+    for (let opened; (opened = this.#granted.peek()?.opened);) {
       this.#granted.dequeue();
-      this.#untaken++;
-      this.meter.countTable(next.table);
-      this.lane.put(this.#toArrival(next, next.table));
+      this.#bodiesInLane++;
+      this.meter.count(opened.rows, opened.arrival.remaining, opened.bytes);
+      this.lane.put(opened.arrival);
     }
-    if (this.#state === 'ended' && this.#granted.size + this.#announced.size === 0) {
+    if (this.#state === 'ended' && this.#granted.size + this.#offered.size === 0) {
       this.#state = 'complete';
       this.events.completed();
     }
     // The producer counts a partition as delivered only once its reader has taken all of it.
-    if (this.#state === 'complete' && this.#untaken === 0) this.port.close();
+    if (this.#state === 'complete' && this.#bodiesInLane === 0) this.port.close();
   }
 
-  #toArrival(announcement: Announcement, table: Packed): Arrival {
-    const gone = (): void => {
-      this.#free(announcement);
-      if (--this.#untaken === 0 && this.#state === 'complete') this.port.close();
-      if (this.isAwaited) this.credit.request(this);
-    };
-    const {appMetadata} = announcement;
-    return {table: appMetadata ? {...table, appMetadata} : table, gone};
+  #onRelease(bytes: number, cost: number): void {
+    this.#free(bytes, cost);
+    if (--this.#bodiesInLane === 0 && this.#state === 'complete') this.port.close();
+    if (this.isAwaited) this.credit.request(this);
+  }
+
+  #failOn(step: Promise<void>): void {
+    step.catch((error: unknown) => this.#fail(asExchangeError(error)));
   }
 
   #fail(error: ExchangeError): void {
@@ -222,27 +257,34 @@ export class TableReceiver implements Supplier {
   }
 }
 
-function costOf({bytes, shapes, appMetadata}: Announcement): number {
-  return bytes + overheadBytes(shapes.sent) + (appMetadata?.length ?? 0);
+function costOf({shapes, bytes, tables, metadataBytes}: Incoming): number {
+  return costOfBody(shapes.sent, bytes + metadataBytes, tables);
 }
 
-/** Checks the header against the body. Gives the table, unless its source's encodings differ from the stream's. */
-function asSent({shapes: {sent, wanted}, header, partition}: Announcement, block: Block): Packed | undefined {
+function requireSeq(message: Message, due: number): number {
+  const seq = message.count('seq');
+  if (seq !== due) throw failure('CORRUPT_DATA', `body ${seq} came where body ${due} was due`);
+  return seq;
+}
+
+/** Trades `arrival` for its tables in the shape `wanted`. */
+async function converted(arrival: Arrival, wanted: Shape): Promise<Packed[]> {
+  const tables: Packed[] = [];
   try {
-    callNative((native) => native.checkHeader(sent.layout, header, block.id));
+    while (arrival.remaining > 0) {
+      const table = arrival.take();
+      const {partition, appMetadata} = table;
+      try {
+        tables.push({...(await packTogether(wanted, [conform(packedSlice(table), wanted)])), partition, appMetadata});
+      } finally {
+        table.block.release();
+      }
+    }
+    return tables;
   } catch (error) {
-    block.release();
+    releaseAll(tables);
     throw error;
-  }
-  const isIdentical = sent === wanted || conformance(wanted, sent).identical;
-  return isIdentical ? {shape: wanted, header, block, rows: header[0], partition} : undefined;
-}
-
-async function converted({shapes: {sent, wanted}, header, partition}: Announcement, block: Block): Promise<Packed> {
-  try {
-    const slice = conform(packedSlice({shape: sent, header, block, rows: header[0], partition}), wanted);
-    return {...(await packTogether(wanted, [slice])), partition};
   } finally {
-    block.release();
+    arrival.release();
   }
 }

@@ -1,72 +1,38 @@
 import Queue from 'yocto-queue';
-import type {ExchangeError} from '../errors.js';
-import type {Block} from '../native/block.js';
-import type {Device} from '../native/device.js';
+import {asExchangeError, type ExchangeError} from '../errors.js';
+import type {Body} from '../table/body.js';
 import {encodeSchema} from '../table/ipc/encode.js';
-import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import type {LinkStream} from '../transport/link-stream.js';
 import {type Message, protocolError, unexpected} from '../transport/message.js';
-import {bytesOf, KiB, MiB} from '../util/sizes.js';
+import {sum} from '../util/sizes.js';
 import {canGoDirect, OutgoingBodies} from './bodies.js';
-
-/** The most tables that may be announced and not yet granted. */
-export const MAX_ANNOUNCED = 64;
-
-/** It travels with the announcement, ahead of credit. */
-export const MAX_APP_METADATA_BYTES = 4 * MiB;
-
-/** How many to announce: fewer of a wide table, since their headers are outside both sides' budgets. */
-export function windowFor(shape: Shape): number {
-  return Math.min(Math.max(Math.floor((64 * KiB) / overheadBytes(shape)), 2), MAX_ANNOUNCED);
-}
-
-/** Spilled bodies that one stream may have in memory at a time, so that it cannot fill its producer's budget. */
-const MAX_LOADING = 8;
-
-/** What stays true of a table wherever its body is. */
-export interface TableFacts {
-  readonly shape: Shape;
-  readonly header: Float64Array;
-  readonly rows: number;
-  readonly partition: number;
-  readonly bytes: number;
-  /** The device that it was written from. */
-  readonly origin: Device | undefined;
-}
-
-/** A body, which the borrower must release. A promised one is on its way from disk. */
-export interface Loan<Body = Block | Promise<Block>> {
-  readonly block: Body;
-  /** To be called once the body has been sent or released, or has failed to come. */
-  gone(): void;
-}
-
-/** A table on its way out. Until it is taken, its body stays with its owner, who may spill it. */
-export interface Parcel {
-  readonly table: TableFacts;
-  readonly partition: number;
-  /** Where the body is now. */
-  readonly device: Device | undefined;
-  readonly appMetadata?: Uint8Array;
-  take(): Loan;
-}
+import {INLINE_CREDIT, MAX_INLINE_BYTES} from './limits.js';
+import type {Offer, TakenBody} from './offer.js';
 
 export interface SenderEvents {
-  /** There may be room to announce more. */
+  /** There may be room to offer more. */
   granted(): void;
   closed(error: ExchangeError | undefined): void;
 }
 
-/** The sending end of a stream of tables. It announces each table, and sends its body only against credit. */
+/** How large a body the reader that has sent `request` would like at most, in the terms of `costOfBody()`. */
+export function roomOf(request: Message): number {
+  return request.has('room') ? request.count('room') : Infinity;
+}
+
+/** The sending end of a stream of tables. It offers each body and sends it against credit, or if it is tiny, at once. */
 export class TableSender {
-  readonly #announced = new Queue<Parcel>();
-  readonly #granted = new Queue<{parcel: Parcel; direct: boolean}>();
+  /** Without credit so far. One that went inline is only a count of its tables and of the credit that it used. */
+  readonly #ungranted = new Queue<Offer | {tables: number; inlineBytes: number}>();
+  readonly #granted = new Queue<{offer: Offer; seq: number; direct: boolean}>();
   readonly #bodies: OutgoingBodies;
-  #loading = 0;
-  #tables = 0;
-  #rows = 0;
-  #ended = false;
+  #inlineCredit = INLINE_CREDIT;
+  #offers = 0;
+  #tablesInBacklog = 0;
+  /** What has gone out in `body` messages. */
+  readonly #sent = {bodies: 0, tables: 0, rows: 0};
+  #state: 'open' | 'ending' | 'ended' = 'open';
 
   constructor(
     private readonly stream: LinkStream,
@@ -81,13 +47,22 @@ export class TableSender {
     return this.stream.peer;
   }
 
-  /** Tables that are announced and not yet taken. */
+  /** The offers that wait for credit, or for memory. */
   get backlog(): number {
-    return this.#announced.size + this.#granted.size;
+    return this.#ungranted.size + this.#granted.size;
+  }
+
+  get tablesInBacklog(): number {
+    return this.#tablesInBacklog;
+  }
+
+  /** Whether the reader is about to run out. Otherwise small tables had better wait for more to share their body. */
+  get isRunningLow(): boolean {
+    return this.backlog < 2;
   }
 
   get hasEnded(): boolean {
-    return this.#ended;
+    return this.#state !== 'open';
   }
 
   /** `partitioning` lets a reader check that all its sources place rows alike. */
@@ -103,48 +78,95 @@ export class TableSender {
     this.stream.send({type: 'schema'}, encodeSchema(shape));
   }
 
-  announce(parcel: Parcel): void {
-    const {header, rows, bytes, origin} = parcel.table;
-    this.#announced.enqueue(parcel);
-    this.#rows += rows;
-    const [partition, device] = [parcel.partition, origin && true];
-    const direct = canGoDirect(this.stream, parcel.device, bytes) || undefined;
-    const {appMetadata} = parcel;
-    this.stream.send(
-      {type: 'table', seq: this.#tables++, bytes, partition, device, direct, appMetadata: appMetadata?.length},
-      appMetadata ? Buffer.concat([bytesOf(header), appMetadata]) : bytesOf(header),
-    );
+  offer(offer: Offer): void {
+    const {bytes, tables, origin, appMetadata} = offer;
+    const metadataBytes = appMetadata && sum(appMetadata, (part) => part?.length ?? 0);
+    const seq = this.#offers++;
+    this.#tablesInBacklog += tables;
+    const mayGoInline = offer.isInMemory && !origin && seq === this.#sent.bodies;
+    if (mayGoInline && this.#sendInline(offer, seq, bytes + (metadataBytes ?? 0))) return;
+    this.#ungranted.enqueue(offer);
+    const direct = canGoDirect(this.stream, offer.device, bytes) || undefined;
+    this.stream.send({type: 'offer', seq, bytes, tables, metadataBytes, device: origin && true, direct});
   }
 
+  /** The message follows the last body, since only then are the tables known. */
   end(): void {
-    if (!this.#ended) this.stream.send({type: 'end', tables: this.#tables, rows: this.#rows});
-    this.#ended = true;
+    if (this.#state === 'open') this.#state = 'ending';
+    this.#endIfDue();
   }
 
   fail(error: ExchangeError): void {
     this.stream.close(error);
   }
 
+  #sendInline(offer: Offer, seq: number, inlineBytes: number): boolean {
+    if (inlineBytes > Math.min(MAX_INLINE_BYTES, this.#inlineCredit)) return false;
+    const taken = this.#take(offer);
+    if (!taken) return false;
+    // So few bytes of host memory are gathered on the spot.
+    const body = taken.body as Body;
+    this.#inlineCredit -= inlineBytes;
+    this.#ungranted.enqueue({tables: offer.tables, inlineBytes});
+    this.#describe(offer, seq, body, body.block.toBytes());
+    body.block.release();
+    taken.done();
+    return true;
+  }
+
+  #take(offer: Offer, retry?: () => void): TakenBody | undefined {
+    try {
+      return offer.take(retry);
+    } catch (error) {
+      return void this.stream.fail(asExchangeError(error));
+    }
+  }
+
   #onCredit(message: Message): void {
     if (message.type !== 'credit') throw unexpected(message);
-    const expected = this.#tables - this.#announced.size;
-    const parcel = message.count('seq') === expected ? this.#announced.dequeue() : undefined;
-    if (!parcel) throw protocolError(`credit came for table ${message.count('seq')}, but table ${expected} is next`);
-    const direct = message.has('direct') && canGoDirect(this.stream, parcel.device, parcel.table.bytes);
-    this.#granted.enqueue({parcel, direct});
+    const seq = this.#offers - this.#ungranted.size;
+    const offer = message.count('seq') === seq ? this.#ungranted.dequeue() : undefined;
+    if (!offer) throw protocolError(`credit came for body ${message.count('seq')}, but body ${seq} is next`);
+    if ('inlineBytes' in offer) {
+      this.#inlineCredit += offer.inlineBytes;
+      this.#tablesInBacklog -= offer.tables;
+    } else {
+      const direct = message.has('direct') && canGoDirect(this.stream, offer.device, offer.bytes);
+      this.#granted.enqueue({offer, seq, direct});
+    }
     this.#sendGranted();
   }
 
-  #sendGranted(): void {
-    for (let next; !this.stream.isOver && this.#loading < MAX_LOADING && (next = this.#granted.dequeue());) {
-      const loan = next.parcel.take();
-      const isLoading = loan.block instanceof Promise;
-      if (isLoading) this.#loading++;
-      void this.#bodies.send(loan.block, next.direct ? next.parcel.device : undefined).then(() => {
-        loan.gone();
-        if (isLoading && this.#loading-- === MAX_LOADING) this.#sendGranted();
-      });
+  readonly #sendGranted = (): void => {
+    for (let next; !this.stream.isOver && (next = this.#granted.peek());) {
+      const {offer, seq, direct} = next;
+      const taken = this.#take(offer, this.#sendGranted);
+      if (!taken) break;
+      this.#granted.dequeue();
+      this.#tablesInBacklog -= offer.tables;
+      const describe = (body: Body): void => this.#describe(offer, seq, body);
+      void this.#bodies.send(taken.body, {device: offer.device, direct, describe}).then(() => taken.done());
     }
     this.events.granted();
+  };
+
+  #describe({partition, appMetadata}: Offer, seq: number, {headers, tables, rows}: Body, inline?: Uint8Array): void {
+    const parts = [headers, ...(appMetadata ?? []), inline].filter((part) => part !== undefined);
+    const metadataSizes = appMetadata?.map((part) => (part ? part.length + 1 : 0));
+    this.stream.send(
+      {type: 'body', seq, tables, rows, partition, metadataSizes, inline: inline?.length},
+      parts.length === 1 ? headers : Buffer.concat(parts),
+    );
+    this.#sent.bodies++;
+    this.#sent.tables += tables;
+    this.#sent.rows += rows;
+    this.#endIfDue();
+  }
+
+  #endIfDue(): void {
+    const {bodies, tables, rows} = this.#sent;
+    if (this.#state !== 'ending' || bodies < this.#offers) return;
+    this.#state = 'ended';
+    this.stream.send({type: 'end', tables, rows});
   }
 }

@@ -81,14 +81,14 @@ const STRIDE = Object.keys(FIGURES).length;
 export class PartitionMeters {
   readonly #figures: Float64Array;
 
-  constructor(readonly count: number) {
-    this.#figures = new Float64Array(count * STRIDE);
+  constructor(readonly length: number) {
+    this.#figures = new Float64Array(length * STRIDE);
   }
 
-  countTable({partition, rows, block}: Packed): void {
+  count(partition: number, rows: number, tables: number, bytes: number): void {
     this.#add(partition, FIGURES.rows, rows);
-    this.#add(partition, FIGURES.tables, 1);
-    this.#add(partition, FIGURES.bytes, block.byteLength);
+    this.#add(partition, FIGURES.tables, tables);
+    this.#add(partition, FIGURES.bytes, bytes);
   }
 
   /** Negative when bytes leave. */

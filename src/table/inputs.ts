@@ -5,6 +5,7 @@ import {sliceOfBatch} from './from-arrow.js';
 import {readIpc} from './ipc/read.js';
 import {bytesSource} from './ipc/source.js';
 import type {PackedTable} from './packed-table.js';
+import {hasLentBuffers, Pins} from './pins.js';
 import {Shape} from './shape.js';
 import {schemaSlice, type Slice} from './slice.js';
 
@@ -14,6 +15,9 @@ export type Tables<T = TableInput> = T | Iterable<T> | AsyncIterable<T>;
 
 /** The method by which an object of ours offers its rows. */
 export const AS_SLICE = Symbol('asSlice');
+
+/** Where the stand-in for a table keeps its pinned slices. */
+const PINNED = Symbol('pinned');
 
 const TABLE = 'a RecordBatch, a Table, a PackedTable, a DeviceTable or Arrow IPC bytes';
 
@@ -25,12 +29,14 @@ const isBatch = (value: Record<string, unknown>): boolean =>
 /** Whether `input` is one table, as opposed to several or something else. */
 export function isTableInput(input: unknown): input is TableInput {
   if (!isObject(input)) return false;
-  return input instanceof Uint8Array || AS_SLICE in input || isTable(input) || isBatch(input) || isDeviceTable(input);
+  if (input instanceof Uint8Array || AS_SLICE in input || PINNED in input) return true;
+  return isTable(input) || isBatch(input) || isDeviceTable(input);
 }
 
 /** At least one slice, or undefined if `input` is not a single table whose columns are at hand. */
 export function slicesInMemory(input: unknown): Slice[] | undefined {
   if (!isObject(input)) return undefined;
+  if (PINNED in input) return input[PINNED] as Slice[];
   if (AS_SLICE in input) return [(input[AS_SLICE] as () => Slice)()];
   if (isTable(input)) {
     const {schema, batches} = input as unknown as Table;
@@ -40,30 +46,41 @@ export function slicesInMemory(input: unknown): Slice[] | undefined {
   return isDeviceTable(input) ? [sliceOfDeviceTable(input as unknown as DeviceTable)] : undefined;
 }
 
-/** The slices of one table whose columns are at hand, or of an array of Arrow tables and batches. */
-export function slicesAtHand(input: unknown): Iterable<Slice> | undefined {
-  if (!Array.isArray(input)) return slicesInMemory(input);
-  const isArrow = (item: unknown): boolean => isObject(item) && (isBatch(item) || isTable(item));
-  const items = [...(input as unknown[])];
-  return items.every(isArrow) ? slicesOfEach(items) : undefined;
+/**
+ * `input`, with those of its tables pinned that `free()` could empty. Only one table, or an array, can be looked at
+ * ahead of its turn. Whatever cannot be read is left for the reader to refuse.
+ */
+export function pinned<Input>(input: Input, pins: Pins): Input {
+  if (Array.isArray(input)) return (input as unknown[]).map((item) => pinned(item, pins)) as Input;
+  if (!isObject(input) || PINNED in input) return input;
+  try {
+    if (!(AS_SLICE in input) && !batchesOf(input).some(({data}) => hasLentBuffers(data))) return input;
+    return {[PINNED]: slicesInMemory(input)?.map((slice) => pins.add(slice))} as Input;
+  } catch {
+    return input;
+  }
 }
 
-function* slicesOfEach(tables: readonly unknown[]): Generator<Slice, void> {
-  for (const table of tables) yield* slicesInMemory(table) ?? [];
+function batchesOf(input: Record<string, unknown>): RecordBatch[] {
+  return (isTable(input) ? input.batches : isBatch(input) ? [input] : []) as RecordBatch[];
 }
 
 function trySlices(input: unknown): Slice[] | AsyncIterable<Slice> | undefined {
   return input instanceof Uint8Array ? readIpc(bytesSource(input)) : slicesInMemory(input);
 }
 
-/** The slices of one table. */
-export async function slicesOfTable(input: TableInput): Promise<Slice[]> {
-  const slices = trySlices(input);
-  if (!slices) throw invalid('the input', TABLE, input);
-  if (Array.isArray(slices)) return slices;
-  const all: Slice[] = [];
-  for await (const slice of slices) all.push(slice);
-  return all;
+/** Calls `use` with the slices of one table, which stay readable until it settles. */
+export async function withSlices<T>(input: TableInput, use: (slices: Slice[]) => Promise<T>): Promise<T> {
+  const given = trySlices(input);
+  if (!given) throw invalid('the input', TABLE, input);
+  const pins = new Pins();
+  try {
+    const slices = Array.isArray(given) ? given.map((slice) => pins.add(slice)) : [];
+    if (!Array.isArray(given)) for await (const slice of given) slices.push(slice);
+    return await use(slices);
+  } finally {
+    pins.release();
+  }
 }
 
 /**
@@ -71,6 +88,18 @@ export async function slicesOfTable(input: TableInput): Promise<Slice[]> {
  * `onIterator` is shown the iterator of an asynchronous one.
  */
 export async function* slicesOf(
+  input: Tables,
+  onIterator?: (iterator: AsyncIterator<unknown>) => void,
+): AsyncGenerator<Slice, void> {
+  const pins = new Pins();
+  try {
+    yield* slicesOfPinned(pinned(input, pins), onIterator);
+  } finally {
+    pins.release();
+  }
+}
+
+async function* slicesOfPinned(
   input: Tables,
   onIterator?: (iterator: AsyncIterator<unknown>) => void,
 ): AsyncGenerator<Slice, void> {
@@ -87,9 +116,15 @@ export async function* slicesOf(
     Symbol.asyncIterator in input ? (input as AsyncIterable<unknown>)[Symbol.asyncIterator]() : undefined;
   if (iterator) onIterator?.(iterator);
   for await (const item of iterator ? {[Symbol.asyncIterator]: () => iterator} : (input as Iterable<unknown>)) {
-    const slices = trySlices(item);
-    if (!slices) throw invalid('each item of the input', TABLE, item);
-    yield* slices;
+    const pins = new Pins();
+    try {
+      const slices = trySlices(pinned(item, pins));
+      if (!slices) throw invalid('each item of the input', TABLE, item);
+      if (Array.isArray(slices)) for (const slice of slices) yield slice;
+      else yield* slices;
+    } finally {
+      pins.release();
+    }
     empty = false;
   }
   // A TableStream knows its schema even when it has no rows.

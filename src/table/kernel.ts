@@ -4,12 +4,13 @@ import {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
 import {whenDone} from '../native/fences.js';
 import {flatten} from '../native/flat-inputs.js';
-import {DictionaryMode, type Job, type JobOptions} from '../native/types.js';
+import {type Addon, DictionaryMode, type Job, type JobOptions, type NativeRun} from '../native/types.js';
 import {isObject} from '../util/arguments.js';
 import {KiB, MiB, sum} from '../util/sizes.js';
 import {conformance} from './conformance.js';
-import {Outcome} from './outcome.js';
+import {type Outcome, outcomeOf} from './outcome.js';
 import {movePacked, type Packed, releaseAll, sharePacked} from './packed.js';
+import {type Run, runFromNative} from './run.js';
 import type {Shape} from './shape.js';
 import {conform, packedSlice, type Slice} from './slice.js';
 
@@ -27,22 +28,65 @@ export interface PackOptions extends JobOptions {
   onReading?(finished: Promise<void>): void;
 }
 
-/** Partitions and packs `slices`, which have been conformed to `shape`, as one table, in the memory of the first. */
-export async function pack(shape: Shape, slices: readonly Slice[], options: PackOptions = {}): Promise<Outcome> {
-  const device = slices.find((slice) => slice.columns)?.device;
-  if (slices.some((slice) => mustMove(slice, shape, device))) return packMoved(shape, slices, device, options);
-  if (device) return packOnDevice(shape, slices, device, options);
-  if (isSmall(shape, slices, options)) return packNow(shape, slices, options);
-  const job = {...toJob(shape, slices, options), threads: threadsFor(slices, options)};
-  return new Outcome(shape, await awaitNative((native) => native.pack(job)));
+/** One of the two forms in which the kernel gives its pieces. */
+interface Form<Raw, Made> {
+  make(native: Addon, job: Job): Promise<Raw>;
+  makeNow(native: Addon, job: Job): Raw;
+  wrap(shape: Shape, raw: Raw, device?: Device): Made;
+  blocksOf(made: Made): readonly Block[];
 }
 
-async function packOnDevice(
+const AS_TABLES: Form<Float64Array, Outcome> = {
+  make: (native, job) => native.pack(job),
+  makeNow: (native, job) => native.packNow(job),
+  wrap: outcomeOf,
+  blocksOf: ({pieces}) => pieces.map(({block}) => block),
+};
+
+const AS_RUN: Form<NativeRun, {run: Run; rowsTaken: number}> = {
+  make: (native, job) => native.packRun(job),
+  makeNow: (native, job) => native.packRunNow(job),
+  wrap: (shape, raw, device) => ({run: runFromNative(shape, raw, device), rowsTaken: raw.rowsTaken}),
+  blocksOf: ({run}) => run.blocks,
+};
+
+/** Partitions and packs `slices`, which have been conformed to `shape`, as one table, in the memory of the first. */
+export function pack(shape: Shape, slices: readonly Slice[], options: PackOptions = {}): Promise<Outcome> {
+  return packAs(AS_TABLES, shape, slices, options);
+}
+
+/** Like `pack()`, but makes no object for a piece. */
+export function packRun(
+  shape: Shape,
+  slices: readonly Slice[],
+  options: PackOptions,
+): Promise<{run: Run; rowsTaken: number}> {
+  return packAs(AS_RUN, shape, slices, options);
+}
+
+async function packAs<Raw, Made>(
+  form: Form<Raw, Made>,
+  shape: Shape,
+  slices: readonly Slice[],
+  options: PackOptions,
+): Promise<Made> {
+  const device = slices.find((slice) => slice.columns)?.device;
+  if (slices.some((slice) => mustMove(slice, shape, device)))
+    return withMoved(shape, slices, device, (moved) => packAs(form, shape, moved, options));
+  if (device) return packOnDevice(form, shape, slices, device, options);
+  const job = toJob(shape, slices, options);
+  if (isSmall(shape, slices, options)) return callNative((native) => form.wrap(shape, form.makeNow(native, job)));
+  job.threads = threadsFor(slices, options);
+  return form.wrap(shape, await awaitNative((native) => form.make(native, job)));
+}
+
+async function packOnDevice<Raw, Made>(
+  form: Form<Raw, Made>,
   shape: Shape,
   slices: readonly Slice[],
   device: Device,
   options: PackOptions,
-): Promise<Outcome> {
+): Promise<Made> {
   const streams = [...new Set([...slices.flatMap(({stream}) => stream ?? []), ...(options.streams ?? [])])];
   // The caller may dispose of a table while the device is being opened.
   const held = slices.map((slice) => holdBlock(slice, device));
@@ -58,15 +102,16 @@ async function packOnDevice(
     // Not on the pack's own stream: its wait for the counts would tie up a pool thread, and other packs behind it.
     if (streams.length > 0)
       await device.run(() => Promise.all(streams.map((stream) => whenDone(device.number, stream))));
-    const outcome = new Outcome(shape, await device.run((native) => native.pack(job)), device);
+    const made = form.wrap(shape, await device.run((native) => form.make(native, job)), device);
     const isBorrowing = slices.some(({columns}) => columns && 'words' in columns);
-    if (!isBorrowing || options.into || outcome.pieces.length === 0) return outcome;
+    const blocks = isBorrowing && !options.into ? form.blocksOf(made) : [];
+    if (blocks.length === 0) return made;
     // A slice may be all that keeps its columns from the garbage collector.
     beingRead.add(slices);
-    const finished = outcome.pieces[0].block.ready().finally(() => beingRead.delete(slices));
+    const finished = blocks[0].ready().finally(() => beingRead.delete(slices));
     if (options.onReading) options.onReading(finished);
-    else await finished.catch((error: unknown) => (releaseAll(outcome.pieces), Promise.reject(error)));
-    return outcome;
+    else await finished.catch((error: unknown) => (blocks.forEach((block) => block.release()), Promise.reject(error)));
+    return made;
   } finally {
     for (const {block} of held) block?.release();
   }
@@ -84,12 +129,12 @@ function mustMove(slice: Slice, shape: Shape, device: Device | undefined): boole
   return device !== undefined && slice.shape !== shape && conformance(shape, slice.shape).recodes;
 }
 
-async function packMoved(
+async function withMoved<T>(
   shape: Shape,
   slices: readonly Slice[],
   device: Device | undefined,
-  options: PackOptions,
-): Promise<Outcome> {
+  use: (moved: Slice[]) => Promise<T>,
+): Promise<T> {
   const copies: Packed[] = [];
   try {
     const ready: Slice[] = [];
@@ -97,7 +142,7 @@ async function packMoved(
       if (mustMove(slice, shape, device)) copies.push(await copyTo(device, shape, slice));
       ready.push(mustMove(slice, shape, device) ? packedSlice(copies[copies.length - 1]) : slice);
     }
-    return await pack(shape, ready, options);
+    return await use(ready);
   } finally {
     releaseAll(copies);
   }
@@ -117,7 +162,7 @@ export async function copyTo(device: Device | undefined, shape: Shape, slice: Sl
 }
 
 export function packNow(shape: Shape, slices: readonly Slice[], options: JobOptions): Outcome {
-  return new Outcome(
+  return outcomeOf(
     shape,
     callNative((native) => native.packNow(toJob(shape, slices, options))),
   );

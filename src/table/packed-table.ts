@@ -1,12 +1,12 @@
 import type {RecordBatch, Schema} from 'apache-arrow';
 import {failure} from '../errors.js';
-import type {Memory} from '../native/block.js';
+import type {Block, Memory} from '../native/block.js';
 import {afterCollecting} from '../native/collector.js';
 import {Device} from '../native/device.js';
 import {requireAddress, requireObject} from '../util/arguments.js';
 import {borrow, type Borrowed} from './borrow.js';
 import {combine} from './combine.js';
-import {AS_SLICE, slicesOfTable, type TableInput} from './inputs.js';
+import {AS_SLICE, type TableInput, withSlices} from './inputs.js';
 import {END_OF_STREAM, schemaMessage, tableMessages} from './ipc/encode.js';
 import {movePacked, NO_PARTITION, type Packed, sharePacked} from './packed.js';
 import {packedSlice, type Slice} from './slice.js';
@@ -23,10 +23,13 @@ export class PackedTable {
   /** What was sent with these rows, for a table from a call. Always on the host. */
   readonly appMetadata: Uint8Array | undefined;
   #packed: Packed | undefined;
+  /** Kept after `dispose()` if it has views, which `free()` may yet empty. */
+  #block: Block | undefined;
 
   private constructor({shape, header, block, rows, appMetadata}: Packed, partition: number | undefined) {
-    this.#packed = {shape, header, block: block.renewed(), rows, partition: partition ?? 0};
-    this.#packed.block.expose();
+    this.#block = block.renewed();
+    this.#block.expose();
+    this.#packed = {shape, header, block: this.#block, rows, partition: partition ?? 0};
     this.schema = shape.schema;
     this.numRows = rows;
     this.byteLength = block.byteLength;
@@ -37,7 +40,7 @@ export class PackedTable {
 
   /** Copies `input` into one buffer, in the memory that it is in. */
   static from(input: TableInput): Promise<PackedTable> {
-    return afterCollecting(async () => new PackedTable(await combine(await slicesOfTable(input)), undefined));
+    return afterCollecting(async () => new PackedTable(await withSlices(input, combine), undefined));
   }
 
   /** @internal Takes over the table's block. */
@@ -45,7 +48,7 @@ export class PackedTable {
     return new PackedTable(packed, partition);
   }
 
-  /** The rows as a batch, without a copy. It stays valid after `dispose()`. Host tables only. */
+  /** The rows as a batch, without a copy. It stays valid after `dispose()`, but not after `free()`. Host tables only. */
   toArrow(): RecordBatch {
     return toRecordBatch(this.#onHost('toArrow'));
   }
@@ -79,10 +82,19 @@ export class PackedTable {
     return borrow(packed, device, requireAddress('stream', stream));
   }
 
-  /** Frees the memory sooner than the garbage collector would. Optional. */
+  /** Frees the memory sooner than the garbage collector would, unless `toArrow()` has made views of it. Optional. */
   dispose(): void {
-    this.#packed?.block.release();
+    if (!this.#block?.lent) this.free();
     this.#packed = undefined;
+  }
+
+  /**
+   * Like `dispose()`, but also after `toArrow()`: the batches that it gave become empty. Other tables, and operations
+   * that are reading this one, are untouched. It may be repeated, or follow `dispose()`.
+   */
+  free(): void {
+    this.#block?.free();
+    this.#block = this.#packed = undefined;
   }
 
   [Symbol.dispose](): void {

@@ -2,7 +2,7 @@ import type {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
 import type {Shape} from './shape.js';
 
-/** A table in one block, which its holder must release. See native/rows/packed.hpp for the header. */
+/** A table in one block, which its owner must release. See native/rows/packed.hpp for the header. */
 export interface Packed {
   readonly shape: Shape;
   readonly header: Float64Array;
@@ -42,7 +42,13 @@ export function nodeHeader(header: Float64Array, node: number): NodeHeader {
   };
 }
 
-/** What a table costs besides its body. Budgets count it, so that tiny or column-less tables are bounded too. */
+/** Buffers start at multiples of 64 bytes, or of 16 in a table that is wide and short. */
+export function alignmentOf(header: Float64Array): number {
+  const isOffset = (word: number): boolean => word % 2 === 0 && word % NODE_WORDS > 0;
+  return header.every((value, word) => !isOffset(word) || value % 64 === 0) ? 64 : 16;
+}
+
+/** What a table costs as an object. Budgets count it, so that tiny or column-less tables are bounded too. */
 export function overheadBytes(shape: Shape): number {
   return 512 + shape.nodes.length * NODE_WORDS * Float64Array.BYTES_PER_ELEMENT;
 }

@@ -1,13 +1,18 @@
 import {Readable} from 'node:stream';
 import {requireOneOf} from '../util/arguments.js';
-import {slicesOf, type Tables} from './inputs.js';
+import {pinned, slicesOf, type Tables} from './inputs.js';
 import {FileWriter, type IpcWriter, StreamWriter} from './ipc/writers.js';
+import {Pins} from './pins.js';
 import {Shape} from './shape.js';
 
 /** The rows of `input` as the bytes of an Arrow IPC stream (the default) or file, with the first table's schema. */
 export function toIPCStream(input: Tables, options: {format?: 'stream' | 'file'} = {}): Readable {
   const format = requireOneOf('format', options.format ?? 'stream', ['stream', 'file']);
-  return Readable.from(encode(input, format === 'file' ? FileWriter : StreamWriter), {objectMode: false});
+  const pins = new Pins();
+  const chunks = encode(pinned(input, pins), format === 'file' ? FileWriter : StreamWriter);
+  // The stream may never be read.
+  pins.leaveToCollector();
+  return Readable.from(chunks, {objectMode: false}).once('close', () => pins.release());
 }
 
 async function* encode(input: Tables, Writer: new (shape: Shape) => IpcWriter): AsyncGenerator<Uint8Array> {

@@ -29,10 +29,10 @@ export interface Channel {
    */
   sendBody(stream: number, seq: number, body: Block): Promise<void>;
   /**
-   * Takes over `landing`, which must be ready, or else finds host memory itself. Resolves to undefined if it is
+   * Takes over `target`, which must be ready, or else finds host memory itself. Resolves to undefined if it is
    * cancelled, or the channel closes.
    */
-  receiveBody(stream: number, seq: number, byteLength: number, landing?: Block): Promise<Block | undefined>;
+  receiveBody(stream: number, seq: number, byteLength: number, target?: Block): Promise<Block | undefined>;
   /** Only for a body that the peer has said it will not send. */
   cancelReceive(stream: number, seq: number): void;
   close(): void;

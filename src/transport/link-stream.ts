@@ -62,7 +62,7 @@ export class LinkStream {
   }
 
   /** What the link can do with bodies. */
-  get carrier(): Pick<Channel, 'handsOver' | 'directDevice'> {
+  get carrier(): Pick<Channel, 'transport' | 'handsOver' | 'directDevice'> {
     return this.host.channel;
   }
 
@@ -90,8 +90,8 @@ export class LinkStream {
   }
 
   /** Posts a receive for the next body. Resolves to undefined if that will never come. */
-  receiveBody(byteLength: number, landing?: Block): Promise<Block | undefined> {
-    return this.host.channel.receiveBody(this.id, this.#receivesPosted++, byteLength, landing).then((body) => {
+  receiveBody(byteLength: number, target?: Block): Promise<Block | undefined> {
+    return this.host.channel.receiveBody(this.id, this.#receivesPosted++, byteLength, target).then((body) => {
       if (body) this.host.countBytes(0, byteLength);
       return body;
     });

@@ -31,7 +31,7 @@ export class LocalChannel implements Channel {
       const own = await body.intoUnshared();
       if (!this.#peer.#settle(bodyKey(stream, seq), own)) own.release();
     } catch (error) {
-      this.#end(about('a table could not be copied', error));
+      this.#end(about('a body could not be copied', error));
     }
   }
 

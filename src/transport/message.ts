@@ -48,6 +48,10 @@ export class Message {
     return this.#field(name, isCount);
   }
 
+  counts(name: string): number[] {
+    return this.#field(name, (value): value is number[] => Array.isArray(value) && value.every(isCount));
+  }
+
   text(name: string): string {
     return this.#field(name, (value) => typeof value === 'string');
   }

@@ -13,7 +13,7 @@ import {MAX_PIECE_BYTES, recordHeader, RecordKind, RecordReader} from './tls-rec
 const MAX_UNSENT_BYTES = 1024 * MiB;
 
 /** Works through the bytes of a host block. It has a reference of its own, so the block itself is never exposed. */
-class Cursor {
+class Progress {
   readonly #block: Block;
   readonly #bytes: Uint8Array;
   #position = 0;
@@ -40,13 +40,13 @@ interface Send {
   stream: number;
   seq: number;
   body: Block;
-  cursor?: Cursor;
+  progress?: Progress;
   resolve(): void;
 }
 
 interface Receive {
   body: Block;
-  cursor?: Cursor;
+  progress?: Progress;
   resolve(body: Block | undefined): void;
 }
 
@@ -102,9 +102,9 @@ export class TlsChannel implements Channel {
     });
   }
 
-  receiveBody(stream: number, seq: number, byteLength: number, landing?: Block): Promise<Block | undefined> {
-    if (this.#closed) return Promise.resolve(void landing?.release());
-    const body = landing ?? Block.allocate(byteLength);
+  receiveBody(stream: number, seq: number, byteLength: number, target?: Block): Promise<Block | undefined> {
+    if (this.#closed) return Promise.resolve(void target?.release());
+    const body = target ?? Block.allocate(byteLength);
     return new Promise((resolve) => this.#receives.set(bodyKey(stream, seq), {body, resolve}));
   }
 
@@ -128,11 +128,11 @@ export class TlsChannel implements Channel {
   #sendPiece(): void {
     const send = this.#sends.peek();
     if (!send) return;
-    const cursor = (send.cursor ??= new Cursor(send.body));
-    const piece = cursor.next(Math.min(cursor.remaining, MAX_PIECE_BYTES));
+    const progress = (send.progress ??= new Progress(send.body));
+    const piece = progress.next(Math.min(progress.remaining, MAX_PIECE_BYTES));
     this.#write(recordHeader(RecordKind.Piece, piece.length, send.stream, send.seq), piece, (error) => {
       if (error || this.#closed) return;
-      if (cursor.remaining === 0) finish(this.#sends.dequeue() as Send);
+      if (progress.remaining === 0) finish(this.#sends.dequeue() as Send);
       this.#guard(() => this.#sendPiece());
     });
   }
@@ -140,17 +140,17 @@ export class TlsChannel implements Channel {
   #onPiece(key: string, bytes: Buffer): void {
     const receive = this.#receives.get(key);
     if (!receive) throw protocolError('a body came without credit');
-    const cursor = (receive.cursor ??= new Cursor(receive.body));
-    if (bytes.length > cursor.remaining) throw protocolError('a body is longer than was announced');
-    cursor.next(bytes.length).set(bytes);
-    if (cursor.remaining === 0) this.#settle(key, true);
+    const progress = (receive.progress ??= new Progress(receive.body));
+    if (bytes.length > progress.remaining) throw protocolError('a body is longer than was announced');
+    progress.next(bytes.length).set(bytes);
+    if (progress.remaining === 0) this.#settle(key, true);
   }
 
   #settle(key: string, succeeded: boolean): void {
     const receive = this.#receives.get(key);
     if (!receive) return;
     this.#receives.delete(key);
-    receive.cursor?.release();
+    receive.progress?.release();
     if (!succeeded) receive.body.release();
     receive.resolve(succeeded ? receive.body : undefined);
   }
@@ -179,7 +179,7 @@ export class TlsChannel implements Channel {
 }
 
 function finish(send: Send): void {
-  send.cursor?.release();
+  send.progress?.release();
   send.body.release();
   send.resolve();
 }

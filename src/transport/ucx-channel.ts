@@ -107,9 +107,9 @@ export class UcxChannel implements Channel {
     });
   }
 
-  receiveBody(stream: number, seq: number, byteLength: number, landing?: Block): Promise<Block | undefined> {
-    if (this.#closing) return Promise.resolve(void landing?.release());
-    const body = landing ?? Block.allocate(byteLength);
+  receiveBody(stream: number, seq: number, byteLength: number, target?: Block): Promise<Block | undefined> {
+    if (this.#closing) return Promise.resolve(void target?.release());
+    const body = target ?? Block.allocate(byteLength);
     return new Promise((resolve) => {
       const key = bodyKey(stream, seq);
       this.#receives.set(this.#startTransfer(body), {key, body, resolve});

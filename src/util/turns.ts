@@ -4,6 +4,10 @@ import {ignore} from './async.js';
 export class Turns {
   #last: Promise<unknown> | undefined;
 
+  get isIdle(): boolean {
+    return this.#last === undefined;
+  }
+
   add<T>(step: () => T | Promise<T>): Promise<T> {
     const before = this.#last;
     let finish = ignore;

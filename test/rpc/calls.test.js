@@ -411,17 +411,23 @@ test.serial('the requests that wait are bounded in bytes', async (t) => {
 onOneLink('a call that breaks the protocol is closed, and the link serves on', async (t, {client, node, service}) => {
   const link = await Communicator.hubOf(node).connect(service.address);
   const schema = encodeSchema(Shape.of(idsOnly(4).schema));
-  const table = {type: 'table', seq: 0, bytes: 64, partition: 0};
+  const offer = {type: 'offer', seq: 0, bytes: 64, tables: 1};
+  const body = {type: 'body', seq: 0, tables: 1, rows: 1};
+  const inline = [{...body, inline: 200 * KiB}, new Uint8Array(200 * KiB + 4)];
   const upload = [[{type: 'accept', partitioning: ''}], [{type: 'schema'}, schema]];
   const cases = [
     [{verb: 'constructor'}, [], /there is no call "constructor"/],
     [{verb: 'doGet', headers: ['alone']}, [], /a header has no value/],
     [{verb: 'doAction'}, [[{type: 'credit', seq: 0}]], /unexpected credit/],
-    [{verb: 'doGet'}, [[{type: 'credit', seq: 0}]], /credit came for table 0/],
-    [{verb: 'doPut'}, [...upload, [{...table, appMetadata: 5 * MiB}]], /appMetadata is too large/],
-    [{verb: 'doPut'}, [...upload, [{...table, appMetadata: 1}, new Uint8Array(128)]], /does not match/],
-    [{verb: 'doPut'}, [...upload, [{...table, bytes: 2 ** 32 + 1}]], /too large to receive/],
-    [{verb: 'doPut'}, [...upload, [{...table, partition: -1}, new Uint8Array(128)]], /no valid partition/],
+    [{verb: 'doGet'}, [[{type: 'credit', seq: 0}]], /credit came for body 0/],
+    [{verb: 'doPut'}, [...upload, [{...offer, metadataBytes: 5 * MiB}]], /appMetadata is too large/],
+    [{verb: 'doPut'}, [...upload, [{...offer, bytes: 2 ** 32 + 1}]], /too large to receive/],
+    [{verb: 'doPut'}, [...upload, [{...offer, tables: 10_000}]], /cannot have 10000 tables/],
+    [{verb: 'doPut'}, [...upload, [{...body, metadataSizes: [200]}, new Uint8Array(128)]], /do not match/],
+    [{verb: 'doPut'}, [...upload, [{...body, partition: -1}, new Uint8Array(4)]], /no valid partition/],
+    [{verb: 'doPut'}, [...upload, [body, new Uint8Array(4)]], /without credit/],
+    [{verb: 'doPut'}, [...upload, inline], /without credit/],
+    [{verb: 'doPut'}, [...upload, [offer], [{...body, tables: 2}, new Uint8Array(4)]], /does not match its offer/],
     [{verb: 'doPut'}, [...upload, [{type: 'end', tables: 1, rows: 1}]], /rows were lost/],
   ];
   for (const [request, messages, expected] of cases) {

@@ -2,9 +2,9 @@
 import {setImmediate} from 'node:timers/promises';
 import test from 'ava';
 import fc from 'fast-check';
-import {arbitrary, broadcast, ExchangeClient, hash, partition, roundRobin, single} from 'gpu-exchange';
+import {arbitrary, broadcast, ExchangeClient, ExchangeSource, hash, partition, roundRobin, single} from 'gpu-exchange';
 import {FrameReader, FrameWriter} from '../../dist/internals.js';
-import {hasSettled, until, writeAll} from '../support/helpers/exchange.js';
+import {hasSettled, nodeFor, until, writeAll} from '../support/helpers/exchange.js';
 import {dawdle, withCluster} from '../support/helpers/fake-cluster.js';
 import {randomFrom} from '../support/helpers/fake-network.js';
 import {collect, idsOf, idsOnly, KiB, MiB, numbered, readIds, sequence} from '../support/helpers/tables.js';
@@ -176,48 +176,42 @@ function editMessages(t, edit) {
   t.teardown(() => (FrameWriter.prototype.write = write));
 }
 
-const isTable = (fields, seq) => fields.type === 'table' && fields.seq === seq;
-const withWord = (payload, word, value) => {
-  const edited = Buffer.from(payload);
-  edited.writeDoubleLE(value, word * 8);
-  return edited;
-};
+const isOffer = (fields, seq) => fields.type === 'offer' && fields.seq === seq;
+const isBody = (fields, seq) => fields.type === 'body' && fields.seq === seq;
+/** The header of a table of idsOnly() in partition 0, as docs/wire-format.md has it, with 2 ** 28 rows. */
+const HUGE_HEADER = Buffer.of(0, 1, 0x80, 0x80, 0x80, 0x80, 1, 0);
 
 for (const [name, edit, message] of [
+  ['an offer in the middle is dropped', (fields) => (isOffer(fields, 2) ? [] : undefined), /body 3 came where body 2/],
+  ['a body in the middle is dropped', (fields) => (isBody(fields, 2) ? [] : undefined), /body 3 came where body 2/],
   [
-    'a table in the middle is dropped',
-    (fields) => (isTable(fields, 2) ? [] : undefined),
-    /table 3 was announced where table 2/,
-  ],
-  [
-    'the last table is dropped',
-    (fields) => (isTable(fields, 4) ? [] : undefined),
+    'the last body is dropped',
+    (fields) => (isBody(fields, 4) ? [] : undefined),
     /rows were lost on the way: .* in 5 tables/,
   ],
   [
-    'a table is repeated',
-    (fields, payload) =>
-      isTable(fields, 1)
-        ? [
-            [fields, payload],
-            [fields, payload],
-          ]
-        : undefined,
-    /table 1 was announced where table 2/,
+    'an offer is repeated',
+    (fields, payload) => (isOffer(fields, 1) ? Array(2).fill([fields, payload]) : undefined),
+    /body 1 came where body 2/,
   ],
   [
     'a header points outside its body',
-    (fields, payload) => (isTable(fields, 0) ? [[fields, withWord(payload, 13, 2 ** 30)]] : undefined),
-    /"id" lies outside/,
+    (fields) => (isBody(fields, 0) ? [[fields, HUGE_HEADER]] : undefined),
+    /lies outside its body/,
   ],
   [
-    'a header holds no number',
-    (fields, payload) => (isTable(fields, 0) ? [[fields, withWord(payload, 8, NaN)]] : undefined),
+    'a header is cut short',
+    (fields, payload) => (isBody(fields, 0) ? [[fields, payload.subarray(0, -1)]] : undefined),
     /header is damaged/,
   ],
   [
+    'a body has other rows than its message says',
+    (fields, payload) => (isBody(fields, 0) ? [[{...fields, rows: 7}, payload]] : undefined),
+    /a body has 153600 rows in 1 tables, not 7 in 1|rows were lost/,
+  ],
+  [
     'a size is negative',
-    (fields, payload) => (isTable(fields, 0) ? [[{...fields, bytes: -1}, payload]] : undefined),
+    (fields, payload) => (isOffer(fields, 0) ? [[{...fields, bytes: -1}, payload]] : undefined),
     /no valid bytes/,
   ],
   [
@@ -254,13 +248,13 @@ test.serial("an earlier attempt's messages, sent again, add no rows to a later o
     const earlier = [];
     let isRetry = false;
     editMessages(t, (fields, payload) => {
-      if (!['table', 'end'].includes(fields.type)) return undefined;
+      if (!['offer', 'body', 'end'].includes(fields.type)) return undefined;
       if (!isRetry) return void earlier.push([fields, payload]);
       return [...earlier, [fields, payload]];
     });
     await writeAll(servers[0].createOutput({taskId: 'task', partitioning: single(), retain: true}), MIXED);
     t.true(same(await readIds(read()), MIXED_IDS));
-    t.is(earlier.length, MIXED.length + 1);
+    t.is(earlier.length, 2 * MIXED.length + 1);
     isRetry = true;
     t.true(same(await readIds(read()), MIXED_IDS));
   }),
@@ -291,16 +285,18 @@ test.serial('messages of any size survive being cut into frames and shuffled', a
   await fc.assert(property);
 });
 
-test.serial('spilled bodies that never reach one reader do not keep another from its own', (t) =>
-  withCluster({memoryLimit: 1}, async ({network, output, read}) => {
+test.serial('spilled bodies that never reach one peer do not keep another from its own', (t) =>
+  withCluster({memoryLimit: 1}, async ({network, nodes, sources, output, read}) => {
     await writeAll(output(roundRobin(2)), numbered(40));
     network.hold = ({kind}) => kind === 'body';
     read({partition: 0});
     await until(() => network.events.some(({kind}) => kind === 'body'));
-    // The first reader's stream is number 1.
-    network.hold = ({kind, stream}) => kind === 'body' && stream === 1;
+    const stuck = new Set(network.events.filter(({kind}) => kind === 'body'));
+    network.hold = (event) => stuck.has(event);
+    const other = await nodeFor(t);
+    network.link(other, nodes[0]);
     t.deepEqual(
-      await readIds(read({partition: 1})),
+      await readIds(new ExchangeSource(other, {...sources[0], partition: 1})),
       sequence(20).map((i) => 2 * i + 1),
     );
   }),

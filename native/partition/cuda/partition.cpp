@@ -50,7 +50,7 @@ class Attempt {
 
  private:
   void admitInputs() {
-    for (const BufferRef& body : onDevice_.bodies) batch_.read(body);
+    for (const BufferRef& block : onDevice_.blocks) batch_.read(block);
     for (Input& input : inputs_) {
       if (!input.isPacked) requireOnDevice(input.table, batch_.device());
       conformer_.conform(*job_.layout, input.table);
@@ -111,17 +111,22 @@ class Attempt {
   [[nodiscard]] bool isOverBudget(const DevicePieces& pieces) const {
     if (job_.budgetBytes == Job::kUnlimited || inputs_.empty() || inputs_.back().rows.count <= 1) return false;
     int64_t others = 0;
-    for (size_t i = 0; i + (inputs_.back().isPacked ? 1 : 0) < onDevice_.bodies.size(); ++i)
-      others += onDevice_.bodies[i]->size();
+    for (size_t i = 0; i + (inputs_.back().isPacked ? 1 : 0) < onDevice_.blocks.size(); ++i)
+      others += onDevice_.blocks[i]->size();
     return pieces.estimateBytes() > job_.budgetBytes + others + (others / 4);
   }
 
-  std::vector<Packed> allocate(DevicePieces& pieces) const {
+  std::vector<Packed> allocate(DevicePieces& pieces) {
     if (onDevice_.into) return {onDevice_.into->empty() ? pieces.measure(0) : pieces.addAt(0, *onDevice_.into)};
     std::vector<Packed> packed;
     for (uint32_t partition = 0; partition < partitions_; ++partition) {
-      if (job_.keepEmpty || pieces.rowsOf(0, partition).count > 0) packed.push_back(pieces.add(partition));
+      if (job_.keepEmpty || pieces.rowsOf(0, partition).count > 0) packed.push_back(pieces.layOut(partition));
     }
+    std::ranges::sort(packed, {}, [this](const Packed& piece) { return job_.arrangement.rankOf(piece.partition); });
+    std::vector<Packed*> inOrder(packed.size());
+    std::ranges::transform(packed, inOrder.begin(), [](Packed& piece) { return &piece; });
+    job_.arrangement.allocate(inOrder, [this](size_t size) { return batch_.allocate(batch_.device().memory(), size); });
+    for (Packed& piece : packed) pieces.add(piece);
     return packed;
   }
 
@@ -132,7 +137,7 @@ class Attempt {
       const int64_t width = survey.format.nodes[node].layout->width;
       std::vector<uintptr_t> arrays(partitions_);
       for (const Packed& piece : packed) {
-        const auto slots = reinterpret_cast<uintptr_t>(piece.body->data() + piece.header[node].slots.offset);
+        const auto slots = reinterpret_cast<uintptr_t>(piece.block->data() + piece.header[node].slots.offset);
         arrays[piece.partition] = slots - (pieces.rowsOf(node, piece.partition).first * width);
       }
       columns.push_back({survey.nodes[node].cells.columns, width, batch_.upload(arrays)});

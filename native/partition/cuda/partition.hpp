@@ -13,10 +13,10 @@ namespace gx {
 struct DeviceJob {
   Device* device = nullptr;
 
-  /// The bodies of the inputs that are packed.
-  std::vector<BufferRef> bodies;
-  /// Makes one table by libcudf's rules in someone else's buffers, and waits for it. The piece has no body. Without any
-  /// addresses it is only measured.
+  /// The blocks of the inputs that are packed.
+  std::vector<BufferRef> blocks;
+  /// Makes one table by libcudf's rules in someone else's buffers, and waits for it. The piece has no block. Without
+  /// any addresses it is only measured.
   std::optional<DevicePieces::Addresses> into;
 };
 

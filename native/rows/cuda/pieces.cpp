@@ -58,9 +58,12 @@ void DevicePieces::choose(const Layout& layout, int64_t segment, bool withValues
   for (const Layout& child : layout.children) choose(child, segment, withValues);
 }
 
-int64_t DevicePieces::layOut(Packed& piece) {
-  choose(survey_.format.layout(), piece.partition, true);
-  return survey_.format.layOut(extents_, piece.header);
+Packed DevicePieces::layOut(uint32_t partition) {
+  Packed piece;
+  piece.partition = partition;
+  choose(survey_.format.layout(), partition, true);
+  piece.size = survey_.format.layOut(extents_, piece.header);
+  return piece;
 }
 
 void DevicePieces::countNulls(Packed& piece) const {
@@ -73,22 +76,21 @@ void DevicePieces::countNulls(Packed& piece) const {
 }
 
 Packed DevicePieces::measure(uint32_t partition) {
-  Packed piece{partition, {}, nullptr};
-  layOut(piece);
+  Packed piece = layOut(partition);
   countNulls(piece);
   return piece;
 }
 
-Packed DevicePieces::add(uint32_t partition) {
-  Packed piece{partition, {}, nullptr};
-  piece.body = batch_.allocate(batch_.device().memory(), layOut(piece));
-  uint8_t* body = piece.body->data();
+void DevicePieces::add(Packed& piece) {
+  choose(survey_.format.layout(), piece.partition, true);
+  uint8_t* block = piece.block->data();
+  forEachPadding(piece,
+                 [&](Region padding) { paddings_.push_back({block + padding.offset + padding.size, padding.size}); });
   for (size_t i = 0; i < piece.header.size(); ++i) {
     const NodeHeader& header = piece.header[i];
-    addStrips(i, header, {body + header.validity.offset, body + header.slots.offset, body + header.data.offset});
+    addStrips(i, header, {block + header.validity.offset, block + header.slots.offset, block + header.data.offset});
   }
   countNulls(piece);
-  return piece;
 }
 
 Packed DevicePieces::addAt(uint32_t partition, const Addresses& addresses) {
@@ -98,6 +100,12 @@ Packed DevicePieces::addAt(uint32_t partition, const Addresses& addresses) {
     NodeHeader header = piece.header[i];
     if (survey_.format.nodes[i].layout->kind == Kind::Bits) header.slots.size = header.length;
     addStrips(i, header, addresses.at(i));
+    const std::array sizes{header.validity.size, header.slots.size, header.data.size};
+    for (size_t buffer = 0; buffer < sizes.size(); ++buffer) {
+      const int64_t room = padded(sizes[buffer]);
+      uint8_t* start = addresses[i][buffer];
+      if (start != nullptr && room > sizes[buffer]) paddings_.push_back({start + room, room - sizes[buffer]});
+    }
   }
   return piece;
 }
@@ -107,16 +115,14 @@ void DevicePieces::addStrips(size_t node, const NodeHeader& header, const std::a
   const bool isTrimmed = layout.kind == Kind::Dictionary && segments_[node + 1] == segments_[node];
   const Range kept = isTrimmed ? rowsOf(node + 1, segments_[node]) : Range{0, -1};
   const auto add = [&](std::vector<kernels::Strip>& strips, uint8_t* to, int64_t size) {
-    if (size == 0 || to == nullptr) return;
-    strips.push_back({to, size, rowsOf(node, segments_[node]), kept, 0});
-    if (padded(size) > size) lastLines_.push_back(to + padded(size) - Buffer::kAlignment);
+    if (size > 0 && to != nullptr) strips.push_back({to, size, rowsOf(node, segments_[node]), kept, 0});
   };
   add(strips_[node].validity, addresses[0], header.validity.size);
   add(strips_[node].slots, addresses[1], header.slots.size);
   add(strips_[node].data, addresses[2], header.data.size);
 }
 
-void DevicePieces::clearPadding() { kernels::clearLines(batch_, lastLines_); }
+void DevicePieces::clearPadding() { kernels::clearPadding(batch_, paddings_); }
 
 void DevicePieces::write(const Layout& layout, bool withSlots) {
   const Survey::Node& node = survey_.nodes[layout.index];

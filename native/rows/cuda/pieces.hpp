@@ -22,14 +22,16 @@ class DevicePieces {
   [[nodiscard]] Range rowsOf(size_t node, int64_t segment) const {
     return between(survey_.nodes[node].cells.level.bounds, segment);
   }
-  /// About the size of all the rows as one body.
+  /// About the size of all the rows as one block.
   [[nodiscard]] int64_t estimateBytes() const;
 
-  /// The partition's header, without a body.
+  /// The partition's header, without a block.
   Packed measure(uint32_t partition);
-  /// Gives the partition a body, for write() to fill.
-  Packed add(uint32_t partition);
-  /// Has write() fill someone else's buffers, padded as ours are, and with a byte for each boolean. A null one is
+  /// The places of the partition's buffers, for a block that is yet to be allocated.
+  Packed layOut(uint32_t partition);
+  /// Has write() fill the block of a piece from layOut(), and completes its header.
+  void add(Packed& piece);
+  /// Has write() fill someone else's buffers, each padded to 64 bytes, and with a byte for each boolean. A null one is
   /// skipped.
   Packed addAt(uint32_t partition, const Addresses& addresses);
 
@@ -48,7 +50,6 @@ class DevicePieces {
   [[nodiscard]] Range between(const int64_t* totals, int64_t segment) const;
   [[nodiscard]] Extent extentOf(size_t node, int64_t firstSegment, int64_t endSegment) const;
   void choose(const Layout& layout, int64_t segment, bool withValues);
-  int64_t layOut(Packed& piece);
   void countNulls(Packed& piece) const;
   void addStrips(size_t node, const NodeHeader& header, const std::array<uint8_t*, 3>& addresses);
 
@@ -58,7 +59,7 @@ class DevicePieces {
   std::vector<int64_t> segments_;
   std::vector<Extent> extents_;
   std::vector<Strips> strips_;
-  std::vector<uint8_t*> lastLines_;
+  std::vector<kernels::Padding> paddings_;
   bool bytePerBit_ = false;
 };
 

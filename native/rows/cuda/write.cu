@@ -78,11 +78,13 @@ __device__ inline void storeInteger(uint8_t* to, int64_t index, int64_t value, i
   }
 }
 
-void clearLines(Batch& batch, std::span<uint8_t* const> lines) {
+void clearPadding(Batch& batch, std::span<const Padding> paddings) {
   constexpr int64_t kChunks = Buffer::kAlignment / Chunk::kSize;
-  uint8_t* const* onDevice = batch.upload(lines);
-  forEach(batch, batch.count(static_cast<int64_t>(lines.size()) * kChunks),
-          [=] __device__(int64_t i) { Chunk().storeAt(onDevice[i / kChunks], i % kChunks); });
+  const Padding* onDevice = batch.upload(paddings);
+  forEach(batch, batch.count(static_cast<int64_t>(paddings.size()) * kChunks), [=] __device__(int64_t i) {
+    const Padding padding = onDevice[i / kChunks];
+    if (i % kChunks * Chunk::kSize < padding.size) Chunk().storeAt(padding.end, -1 - (i % kChunks));
+  });
 }
 
 void writeBits(Batch& batch, Strips strips, const uint32_t* bits) {

@@ -22,8 +22,15 @@ struct Strip {
 
 using Strips = std::span<const Strip>;
 
-/// Zeroes 64 bytes at each address. Padding would otherwise carry a pooled buffer's earlier contents.
-void clearLines(Batch& batch, std::span<uint8_t* const> lines);
+/// The bytes from the end of a buffer to the start of the next: fewer than 64, and ending at a multiple of 16.
+struct Padding {
+  uint8_t* end;
+  int64_t size;
+};
+
+/// Zeroes each, and the rest of the 16 bytes that it starts in. It would otherwise carry a pooled buffer's earlier
+/// contents.
+void clearPadding(Batch& batch, std::span<const Padding> paddings);
 
 void writeBits(Batch& batch, Strips strips, const uint32_t* bits);
 void writeBitsAsBytes(Batch& batch, Strips strips, const uint32_t* bits);

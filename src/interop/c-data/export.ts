@@ -4,7 +4,7 @@ import {type CArray, Kind} from '../../native/types.js';
 import {columnsAt} from '../../table/borrow.js';
 import {combine} from '../../table/combine.js';
 import type {DeviceColumn} from '../../table/device-table.js';
-import {slicesInMemory, slicesOfTable, type TableInput} from '../../table/inputs.js';
+import {slicesInMemory, type TableInput, withSlices} from '../../table/inputs.js';
 import type {LayoutNode} from '../../table/layout.js';
 import {nodeHeader, type Packed, sharePacked} from '../../table/packed.js';
 import {cSchemaOf} from './schema.js';
@@ -18,8 +18,9 @@ const SIZE_BYTES = 8;
  */
 export async function exportDeviceArray(table: TableInput, array: StructAddress, schema: StructAddress): Promise<void> {
   requireStructs(array, schema);
-  const slices = slicesInMemory(table) ?? (await slicesOfTable(table));
-  const packed = slices.length === 1 && slices[0].packed ? sharePacked(slices[0].packed) : await combine(slices);
+  const slices = slicesInMemory(table);
+  const packed =
+    slices?.length === 1 && slices[0].packed ? sharePacked(slices[0].packed) : await withSlices(table, combine);
   const blocks = [packed.block];
   try {
     if (packed.shape.nodes.some(({kind}) => kind === Kind.View)) blocks.push(await dataSizesOf(packed));

@@ -2,9 +2,10 @@ import {Device} from '../../native/device.js';
 import {DictionaryMode} from '../../native/types.js';
 import {keep} from '../../table/combine.js';
 import {commonShape} from '../../table/common-shape.js';
-import {slicesInMemory, slicesOf, type Tables} from '../../table/inputs.js';
+import {pinned, slicesInMemory, slicesOf, type Tables} from '../../table/inputs.js';
 import {copyTo, pack} from '../../table/kernel.js';
 import {movePacked, type Packed, releaseAll} from '../../table/packed.js';
+import {Pins} from '../../table/pins.js';
 import type {Shape} from '../../table/shape.js';
 import {conform, packedSlice, type Slice} from '../../table/slice.js';
 import {cudfShape} from './cudf-shape.js';
@@ -22,8 +23,9 @@ export async function toDataFrame<Frame>(cudf: CudfModule<Frame>, input: Tables)
   const device = Device.numbered(new release.DeviceBuffer(0).device);
   const held: Packed[] = [];
   const hold = (packed: Packed): Slice => (held.push(packed), packedSlice(packed));
+  const pins = new Pins();
   try {
-    const gathered = await gather(input, device, hold);
+    const gathered = await gather(pinned(input, pins), device, hold);
     const shape = cudfShape(commonShape(gathered), release);
     const slices = gathered.map((slice) => conform(slice, shape));
     if (shape.hasDictionary) {
@@ -33,6 +35,7 @@ export async function toDataFrame<Frame>(cudf: CudfModule<Frame>, input: Tables)
     return (await fill(release, shape, slices)) as Frame;
   } finally {
     releaseAll(held);
+    pins.release();
   }
 }
 

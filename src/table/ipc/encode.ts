@@ -2,7 +2,7 @@ import {DataType, Message} from 'apache-arrow';
 import {BufferRegion, DictionaryBatch, FieldNode, RecordBatch} from 'apache-arrow/ipc/metadata/message';
 import {Kind} from '../../native/types.js';
 import {isUnion, type LayoutNode} from '../layout.js';
-import {nodeHeader, type Packed, type Region} from '../packed.js';
+import {alignmentOf, nodeHeader, type Packed, type Region} from '../packed.js';
 import type {Shape} from '../shape.js';
 
 export const END_OF_STREAM = Uint8Array.of(255, 255, 255, 255, 0, 0, 0, 0);
@@ -42,6 +42,7 @@ export function schemaMessage(shape: Shape): IpcMessage {
 /** The table's dictionaries, inner ones first, and then its record batch. `bytes` are those of its block. */
 export function tableMessages({shape, header, rows}: Packed, bytes: ArrayBuffer): IpcMessage[] {
   const messages: IpcMessage[] = [];
+  const alignment = alignmentOf(header);
 
   const addMessage = (columns: readonly LayoutNode[], length: number, dictionaryId?: number): void => {
     const nodes: FieldNode[] = [];
@@ -53,8 +54,8 @@ export function tableMessages({shape, header, rows}: Packed, bytes: ArrayBuffer)
     const addBuffer = ({offset, size}: Region): void => {
       regions.push(new BufferRegion(bodySize, size));
       if (size === 0) return;
-      // Buffers in a block are padded with zeros to 64 bytes, so neighbours make one span.
-      const span = Math.min(padded(size, 64), bytes.byteLength - offset);
+      // Buffers in a block are padded with zeros, so neighbours make one span.
+      const span = Math.min(padded(size, alignment), bytes.byteLength - offset);
       const last = spans.at(-1);
       if (last && last.offset + last.size === offset) last.size += span;
       else spans.push({offset, size: span});

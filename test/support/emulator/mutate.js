@@ -6,14 +6,14 @@ export const MUTATED_FILE = 'dist/chunks/core.js';
 /** By name: the guard's text, and what takes its place. */
 export const MUTATIONS = {
   'the event before tagSend': ['outgoing.then(whenReady)', 'outgoing'],
-  'the wait before tagRecv': ['landing?.then(whenReady)', 'landing'],
+  'the wait before tagRecv': ['target?.then(whenReady)', 'target'],
   "the wait on the caller's stream": ['stream ?? []', '[]'],
   'the hold on a borrowed buffer': ['native.holdBehind(block.id, stream)', 'native'],
   "the wait for a borrowed table's data": [
     'native.gateStream(packed.block.id, stream)',
     'native.gateStream(packed.block.id, 2n)',
   ],
-  "the wait until the caller's memory has been read": ['outcome.pieces[0].block.ready()', 'Promise.resolve()'],
+  "the wait until the caller's memory has been read": ['blocks[0].ready()', 'Promise.resolve()'],
 };
 
 export async function load(url, context, nextLoad) {

@@ -105,8 +105,7 @@ export const FUZZERS = {
   'control messages on shm': (t) => streamFuzzer(t, 'shm', damageMessage),
   'control messages on tls': (t) => streamFuzzer(t, 'tls', damageMessage),
   schemas: (t) => streamFuzzer(t, 'shm', (dice, fields, payload) => [[fields, dice.damageBytes(payload)]], 'schema'),
-  'table headers': (t) =>
-    streamFuzzer(t, 'shm', (dice, fields, payload) => [[fields, dice.damageHeader(payload)]], 'table'),
+  'table headers': (t) => streamFuzzer(t, 'shm', damageHeaders, 'body'),
 };
 
 /**
@@ -129,7 +128,7 @@ async function playPeer(socket, role, dice) {
     };
   };
   const script = [
-    {type: role === 'dialler' ? 'hello' : 'challenge', version: 1, nonce: 'ours'},
+    {type: role === 'dialler' ? 'hello' : 'challenge', version: 2, nonce: 'ours'},
     proof,
     {type: 'offer', address: 'ucx://127.0.0.1:1', timeout: 1000, transport: 'shm', host: hostIdentity()},
     {type: 'worker', problem: 'no memory'},
@@ -148,6 +147,11 @@ async function playPeer(socket, role, dice) {
   socket.end();
   await closed;
   return heard.find(({type}) => type === 'refusal')?.code ?? 'hung up';
+}
+
+function damageHeaders(dice, fields, payload) {
+  const end = payload.length - (fields.inline ?? 0);
+  return [[fields, Buffer.concat([dice.damageBytes(payload.subarray(0, end)), payload.subarray(end)])]];
 }
 
 function damageMessage(dice, fields, payload) {

@@ -19,7 +19,20 @@ const NUMBERS = [
   2 ** 53,
   1e308,
 ];
-const TYPES = ['open', 'accept', 'schema', 'table', 'credit', 'end', 'close', 'goodbye', 'refusal', 'proof', 'abandon'];
+const TYPES = [
+  'open',
+  'accept',
+  'schema',
+  'offer',
+  'body',
+  'credit',
+  'end',
+  'close',
+  'goodbye',
+  'refusal',
+  'proof',
+  'abandon',
+];
 const ODDITIES = [
   undefined,
   null,
@@ -50,7 +63,10 @@ export class Dice {
 
   /** A copy with one field changed, removed or added. */
   damageFields(fields) {
-    const name = this.pick([...Object.keys(fields), this.pick(['code', 'device', 'direct', 'problem', 'bodies'])]);
+    const name = this.pick([
+      ...Object.keys(fields),
+      this.pick(['code', 'device', 'direct', 'problem', 'bodies', 'inline']),
+    ]);
     const near = typeof fields[name] === 'number' ? [-64, -1, 1, 2, 64].map((step) => fields[name] + step) : TYPES;
     return {...fields, [name]: this.pick(this.pick([NUMBERS, ODDITIES, near]))};
   }
@@ -73,16 +89,5 @@ export class Dice {
       ])();
     } while (this.random() < 0.3);
     return bytes;
-  }
-
-  /** A copy of a table's header, with a few of its numbers changed. */
-  damageHeader(original) {
-    const words = new Float64Array(Uint8Array.from(original).buffer);
-    do {
-      const at = this.below(words.length);
-      const near = words[at] + this.pick([-64, -8, -1, 1, 8, 64]);
-      words[at] = this.pick([near, this.pick(words), this.pick([...NUMBERS, NaN, Infinity, -(2 ** 52)])]);
-    } while (this.random() < 0.4);
-    return Buffer.from(words.buffer);
   }
 }

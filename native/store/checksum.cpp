@@ -1,4 +1,4 @@
-#include "spill/checksum.hpp"
+#include "store/checksum.hpp"
 
 #include <array>
 #include <cstring>
@@ -34,8 +34,8 @@ constexpr auto kTable = [] {
 
 }  // namespace
 
-uint32_t checksum(std::span<const uint8_t> bytes) {
-  uint32_t crc = ~0U;
+uint32_t checksum(std::span<const uint8_t> bytes, uint32_t before) {
+  uint32_t crc = ~before;
 #if defined(__x86_64__)
   if (useAvx2()) crc = addWords(crc, bytes);
 #endif

@@ -6,7 +6,7 @@ import {requireOneOf} from '../util/arguments.js';
 import {ignore} from '../util/async.js';
 
 /** Where a reader's tables end up. A reader shares the fate of the device only once it has a use for it. */
-export class Landing {
+export class TargetMemory {
   readonly #memory: Memory | undefined;
   readonly #device: Device | undefined;
   #stopListening: (() => void) | undefined;
@@ -16,7 +16,7 @@ export class Landing {
     memory: Memory | undefined,
     private readonly onFault: (error: ExchangeError) => void,
   ) {
-    this.#memory = Landing.check(node, memory);
+    this.#memory = TargetMemory.check(node, memory);
     const device = Communicator.deviceOf(node);
     if (device instanceof Device) this.#device = device;
     this.placeFor('host');

@@ -1,0 +1,23 @@
+#include "rows/arrangement.hpp"
+
+#include <utility>
+
+namespace gx {
+
+void Arrangement::allocate(std::span<Packed* const> pieces, const std::function<BufferRef(size_t)>& newBlock) const {
+  while (!pieces.empty()) {
+    size_t count = 1;
+    int64_t size = pieces[0]->size;
+    for (; count < pieces.size() && pieces[count]->size <= blockBytes - size; size += pieces[count++]->size) {
+      const bool startsBucket = pieces[count]->partition % buckets != pieces[count - 1]->partition % buckets;
+      if (startsBucket && size >= ownBlockBytes) break;
+    }
+    const BufferRef block = newBlock(size);
+    int64_t offset = 0;
+    for (Packed* piece : pieces.first(count))
+      piece->block = slice(block, std::exchange(offset, offset + piece->size), piece->size);
+    pieces = pieces.subspan(count);
+  }
+}
+
+}  // namespace gx

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "rows/packed.hpp"
+
+namespace gx {
+
+/// The order of one kernel call's pieces, and which of them share a block. By default they are in the order of their
+/// partitions, and each has a block of its own.
+struct Arrangement {
+  /// Partition p is in bucket p % buckets, and the pieces of a bucket are adjacent.
+  uint32_t buckets = 1;
+  /// Adjacent pieces share a block up to this size.
+  int64_t blockBytes = -1;
+  /// A block that has reached this size ends with its bucket, so that one reader can have it, and free it, alone.
+  int64_t ownBlockBytes = 0;
+
+  /// Pieces are in the order of this number.
+  [[nodiscard]] uint64_t rankOf(uint32_t partition) const { return (uint64_t{partition % buckets} << 32) | partition; }
+
+  /// Gives a block, or a slice of one, to each of `pieces`, which are in order and have their sizes.
+  void allocate(std::span<Packed* const> pieces, const std::function<BufferRef(size_t)>& newBlock) const;
+};
+
+}  // namespace gx

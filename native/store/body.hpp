@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "rows/packed.hpp"
+
+namespace gx {
+
+/// Tables that lie one after another in a block, and their encoded headers.
+struct Body {
+  /// What joining small pieces has taken off a partition's figures.
+  struct Saving {
+    double partition;
+    double tables;
+    double bytes;
+  };
+
+  BufferRef block;
+  std::vector<uint8_t> headers;
+  int64_t tables = 0;
+  int64_t rows = 0;
+  std::vector<Saving> savings;
+};
+
+/// Adjacent pieces in host memory if there is a `block`, and otherwise one piece of a spilled run.
+struct BodyPart {
+  BufferRef block;
+  int file = -1;
+  int64_t offset = 0;
+  int64_t size = 0;
+  int64_t headerSize = 0;
+  uint32_t checksum = 0;
+};
+
+/// Copies the parts into one block. `headers` has those of the parts that are in memory. With `joins`, a partition's
+/// small pieces become one table; the block keeps its size, which has been announced, and ends in zeros.
+Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes headers, bool joins);
+
+/// The tables of a body that may have come from a peer, each with its slice of `block`. Throws CORRUPT_DATA unless the
+/// headers describe at most `most` tables that fit in it. Reads none of the block.
+std::vector<Packed> tablesIn(const Layout& layout, const BufferRef& block, Bytes headers, size_t most);
+
+}  // namespace gx

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstdint>
+#include <span>
+
+namespace gx {
+
+// These two use up `parts`, of which there are IOV_MAX at most. They throw SPILL_FAILED if the disk refuses.
+
+void writeAll(int file, int64_t offset, std::span<iovec> parts);
+/// Throws CORRUPT_DATA if the file ends first.
+void readAll(int file, int64_t offset, std::span<iovec> parts);
+
+/// Gives the room of these bytes back to the file system, if that can take it.
+void punchHole(int file, int64_t offset, int64_t size);
+
+}  // namespace gx

@@ -1,0 +1,72 @@
+import type {Device} from '../native/device.js';
+import type {Arrangement} from '../native/types.js';
+import type {Shape} from '../table/shape.js';
+import type {Slice} from '../table/slice.js';
+import {KiB, MiB} from '../util/sizes.js';
+
+/**
+ * The size of piece that rows are gathered for, and the most that one call of the kernel takes. A GPU needs more of both
+ * before its speed outweighs the cost of starting.
+ */
+const HOST = {piece: 1 * MiB, run: 32 * MiB};
+const DEVICE = {piece: 8 * MiB, run: 64 * MiB};
+/**
+ * The CPU splits a piece above a size in this range, by the budget: larger ones are a third quicker, but a reader holds
+ * one beyond its own budget. A GPU makes one of a run's rows for a partition, however many.
+ */
+const SPLIT_BYTES = {least: 1.5 * MiB, most: 4.5 * MiB};
+
+/** How large an output's runs and pieces are, in one kind of memory. */
+export class RunSizes {
+  /** What a run may cost. */
+  readonly run: number;
+  /** So many bytes of rows are enough for a run. */
+  readonly enough: number;
+  /** A write of this size or more is not worth gathering. */
+  readonly large: number;
+  /** A larger piece is split. */
+  readonly piece: number;
+  /** A larger packed table is cut up, although it could go without a copy. */
+  readonly wholeTable: number;
+  /** What a piece costs besides its rows: its place in the index, and the padding of its buffers. */
+  readonly #pieceOverhead: number;
+
+  constructor(
+    {nodes}: Shape,
+    private readonly partitions: number,
+    private readonly limit: number,
+    private readonly device: Device | undefined,
+  ) {
+    const sizes = device ? DEVICE : HOST;
+    // The buffers of a table that is wide and short are packed more tightly.
+    this.#pieceOverhead = 128 + Math.min(nodes.length * 96, KiB + nodes.length * 24);
+    const fullPieces = partitions * sizes.piece;
+    const rows = Math.min(Math.max(fullPieces * 1.25, 4 * sizes.piece), sizes.run, limit / 4);
+    // With thousands of partitions, their overhead would otherwise leave little room for rows.
+    this.run = Math.min(rows + (partitions - 1) * this.#pieceOverhead, limit / 2);
+    this.enough = Math.min(fullPieces / 2, rows * 0.75);
+    this.large = Math.min(fullPieces, rows) / 2;
+    this.piece = Math.min(Math.max(limit / 32, SPLIT_BYTES.least), SPLIT_BYTES.most, limit);
+    this.wholeTable = Math.min(sizes.run, device ? limit / 2 : Math.max(limit / 8, Math.min(this.piece, limit / 4)));
+  }
+
+  /** What the pieces of so many rows cost besides the rows. */
+  overheadOf(rows: number): number {
+    return Math.min(rows, this.partitions) * this.#pieceOverhead;
+  }
+
+  /** The rows of the first of several equal parts of `slice`, each of which costs at most `cost`. */
+  rowsWithin({rows, bytes}: Slice, cost: number): number {
+    const rowBytes = bytes / rows;
+    const ifAllPartitions = (cost - this.partitions * this.#pieceOverhead) / (rowBytes || 1e-9);
+    const ifEachAlone = cost / (rowBytes + this.#pieceOverhead);
+    return Math.ceil(rows / Math.ceil(rows / Math.max(1, Math.floor(ifAllPartitions), Math.floor(ifEachAlone))));
+  }
+
+  /** On the host a run has several blocks, so that its memory returns as it is read, and the pool can reuse it. */
+  arrangementFor(buckets: number): Arrangement {
+    if (this.device) return {buckets, blockBytes: Number.MAX_SAFE_INTEGER, ownBlockBytes: Number.MAX_SAFE_INTEGER};
+    const blockBytes = Math.floor(Math.min(2 * MiB, this.limit / 16));
+    return {buckets, blockBytes, ownBlockBytes: Math.floor(blockBytes / 16)};
+  }
+}

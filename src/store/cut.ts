@@ -1,0 +1,133 @@
+// Cuts the next pieces of a bucket into the makings of one body, from runs in memory or on disk.
+import {awaitNative} from '../native/addon.js';
+import type {Device} from '../native/device.js';
+import {PART_SIZE, PART_WORDS, type SpilledPieces} from '../table/body.js';
+import {Piece} from '../table/run.js';
+import type {MemoryRun, Span} from './memory-run.js';
+import {pieceAt, positionOf, runAt} from './position.js';
+import type {Bucket, RunLog, SpilledRun} from './run-log.js';
+
+/** The pieces of a bucket from where the last cut ended, up to the position `end`. */
+export interface Cut {
+  end: number;
+  bytes: number;
+  pieces: number;
+  origin: Device | undefined;
+  device: Device | undefined;
+  /** Present if the pieces were on disk already. */
+  spilled?: SpilledPieces;
+}
+
+/** A cut has one piece, if there is one, whatever its limits. */
+export interface CutLimits {
+  /** The most bytes, and pieces, that the reader would like in a body. */
+  readonly bytes: number;
+  readonly pieces: number;
+  /** The size up to which pieces are copied together. */
+  bodyBytes(device: Device | undefined): number;
+}
+
+/** Offers keep the places of their spilled pieces, so these are few enough for a stream's offers to take 100 KiB. */
+const MAX_SPILLED_PIECES = 128;
+const MAX_RUNS_IN_QUERY = 256;
+
+/** The spans of `bucket` that are in memory, from position `start` up to `end`. */
+export function* spansBetween(
+  log: RunLog,
+  bucket: Bucket,
+  start: number,
+  end: number,
+): Generator<{number: number; run: MemoryRun; span: Span}, void> {
+  for (let number = Math.max(runAt(start), log.spillMark - 1); number <= runAt(end - 1); number++) {
+    const run = log.inMemory(number);
+    if (!run) continue;
+    const [first, last] = [start, end].map((position) => run.findRow(bucket.number, pieceAt(position, number)));
+    for (const span of run.spans(first, last)) yield {number, run, span};
+  }
+}
+
+/** A span that is large enough to be worth a body goes alone, since that needs no copy. Smaller ones share a body. */
+export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: CutLimits): Cut | undefined {
+  let cut: Cut | undefined;
+  for (const {number, run, span} of spansBetween(log, bucket, start, bucket.end)) {
+    const {origin, device} = run;
+    const bodyBytes = limits.bodyBytes(device);
+    const isLarge = span.bytes >= bodyBytes / 4;
+    if (cut && (isLarge || origin !== cut.origin || device !== cut.device)) break;
+    cut ??= {end: start, bytes: 0, pieces: 0, origin, device};
+    // A span that is too large is cut into equal parts, so that no scrap of it is left over.
+    const parts = Math.ceil(span.bytes / limits.bytes);
+    const maxBytes = Math.min(limits.bytes, isLarge ? Infinity : bodyBytes);
+    for (let row = span.first; row < span.end; row++) {
+      const size = run.field(row, Piece.Size);
+      const isFull = cut.bytes + size > maxBytes || (parts > 1 && cut.bytes >= span.bytes / parts);
+      if (cut.pieces > 0 && (isFull || cut.pieces >= limits.pieces)) return cut;
+      cut.end = positionOf(number, run.field(row, Piece.Number) + 1);
+      cut.bytes += size;
+      cut.pieces++;
+    }
+    if (isLarge) break;
+  }
+  return cut;
+}
+
+/** The runs on disk from the one at `start` up to the one before `end`, each with its number. */
+export function* runsOnDisk(log: RunLog, start: number, end: number): Generator<[number, SpilledRun], void> {
+  for (let number = runAt(start); number <= runAt(end - 1) && number < log.spillMark; number++) {
+    const run = log.onDisk(number);
+    if (run) yield [number, run];
+  }
+}
+
+/** Gives nothing if the bucket has no run on disk from `start` on. The cut may turn out to have no pieces. */
+export function cutOnDisk(log: RunLog, bucket: Bucket, start: number, limits: CutLimits): Promise<Cut> | undefined {
+  const runs: [number, SpilledRun][] = [];
+  for (const entry of runsOnDisk(log, start, bucket.end)) {
+    if (runs.length === MAX_RUNS_IN_QUERY || entry[1].origin !== (runs.at(0) ?? entry)[1].origin) break;
+    runs.push(entry);
+  }
+  if (runs.length === 0) return undefined;
+  const maxBytes = Math.min(limits.bytes, limits.bodyBytes(undefined));
+  return findSpilled(log, bucket, runs, {start, maxBytes, maxPieces: Math.min(limits.pieces, MAX_SPILLED_PIECES)});
+}
+
+/** Looks the pieces up in the indexes of `runs`, which are on disk with them. */
+export async function findSpilled(
+  log: RunLog,
+  bucket: Bucket,
+  runs: readonly [number, SpilledRun][],
+  {start, maxBytes, maxPieces}: {start: number; maxBytes: number; maxPieces: number},
+): Promise<Cut> {
+  const [[firstNumber, {origin}]] = runs;
+  const words = await withFilesOf(runs, () =>
+    awaitNative((native) =>
+      native.findSpilled({
+        runs: Float64Array.from(runs.flatMap(([, {descriptor, offset, pieces}]) => [descriptor, offset, pieces])),
+        buckets: log.buckets.length,
+        bucket: bucket.number,
+        first: pieceAt(start, firstNumber),
+        maxBytes,
+        maxPieces,
+      }),
+    ),
+  );
+  const [finished, nextPiece] = words;
+  const end = finished < runs.length ? positionOf(runs[finished][0], nextPiece) : positionOf(runs[finished - 1][0] + 1);
+  const spilled = words.subarray(2);
+  let bytes = 0;
+  for (let at = PART_SIZE; at < spilled.length; at += PART_WORDS) bytes += spilled[at];
+  return {end, bytes, pieces: spilled.length / PART_WORDS, origin, device: undefined, spilled};
+}
+
+/** Keeps the files of `runs` open while `read` uses their descriptors, even if the runs are dropped meanwhile. */
+export async function withFilesOf<T>(runs: readonly [number, SpilledRun][], read: () => Promise<T>): Promise<T> {
+  const files = new Set(runs.map(([, {file}]) => file));
+  for (const file of files) file.hold();
+  try {
+    return await read();
+  } catch (error) {
+    throw runs[0][1].file.unreadable(error);
+  } finally {
+    for (const file of files) file.letGo();
+  }
+}
