@@ -39,18 +39,6 @@ class Gathering {
   bool joins_;
 };
 
-/// To a NativeBody of src/native/types.ts.
-Napi::Value fromBody(Napi::Env env, const Body& body) {
-  Napi::Object result = Napi::Object::New(env);
-  result["block"] = addBlock(env, body.block);
-  result["size"] = static_cast<double>(body.block->size());
-  result["headers"] = toByteArray(env, body.headers);
-  result["tables"] = static_cast<double>(body.tables);
-  result["rows"] = static_cast<double>(body.rows);
-  if (!body.savings.empty()) result["savings"] = toFloat64Array(env, body.savings);
-  return result;
-}
-
 Napi::Value gather(const Napi::CallbackInfo& info) {
   Napi::Object held = Napi::Object::New(info.Env());
   held["layout"] = info[0];

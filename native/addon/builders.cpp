@@ -5,10 +5,12 @@
 #include "addon/glue.hpp"
 #include "addon/inputs.hpp"
 #include "addon/jobs.hpp"
+#include "addon/layouts.hpp"
 #include "addon/tables.hpp"
 #include "rows/conformer.hpp"
 #include "rows/table_builder.hpp"
 #include "rows/validate.hpp"
+#include "store/body_builder.hpp"
 
 namespace gx::addon {
 namespace {
@@ -19,20 +21,42 @@ struct Builder {
   TableBuilder table{*job.layout};
 };
 
-Builder& toBuilder(Napi::Value handle) { return *handle.As<Napi::External<Builder>>().Data(); }
+/// JavaScript keeps the layout alive for as long as it uses the handle.
+struct LaidOutBodyBuilder {
+  const Layout* layout;
+  BodyBuilder body{*layout};
+};
+
+template <typename T>
+Napi::Value toHandle(Napi::Env env, T* owned) {
+  return Napi::External<T>::New(env, owned, [](Napi::Env, T* unused) { delete unused; });
+}
+
+template <typename T>
+T& fromHandle(Napi::Value handle) {
+  return *handle.As<Napi::External<T>>().Data();
+}
+
+/// The rows in the second and third arguments, conformed to `layout` and validated.
+struct CheckedRows {
+  CheckedRows(const Layout& layout, const Napi::CallbackInfo& info) : input(toInput(info[1], info[2], held)) {
+    conformer.conform(layout, input.table);
+    validate(input.table, input.rows);
+  }
+
+  std::vector<BufferRef> held;
+  Input input;
+  Conformer conformer;
+};
 
 Napi::Value createBuilder(const Napi::CallbackInfo& info) {
-  auto* builder = new Builder{toJob(info[0].As<Napi::Object>()).job};
-  return Napi::External<Builder>::New(info.Env(), builder, [](Napi::Env, Builder* unused) { delete unused; });
+  return toHandle(info.Env(), new Builder{toJob(info[0].As<Napi::Object>()).job});
 }
 
 Napi::Value appendRows(const Napi::CallbackInfo& info) {
-  auto& [job, table] = toBuilder(info[0]);
-  std::vector<BufferRef> held;
-  Input input = toInput(info[1], info[2], held);
-  Conformer conformer;
-  conformer.conform(*job.layout, input.table);
-  validate(input.table, input.rows);
+  auto& [job, table] = fromHandle<Builder>(info[0]);
+  const CheckedRows checked(*job.layout, info);
+  const Input& input = checked.input;
   if (job.placement.rule == Rule::ByColumn) {
     std::vector<uint16_t> ids(input.rows.count);
     place(job.placement, input.table, input.rows, 0, ids.data());
@@ -42,8 +66,23 @@ Napi::Value appendRows(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value finishTable(const Napi::CallbackInfo& info) {
-  const Packed table = toBuilder(info[0]).table.finish();
+  const Packed table = fromHandle<Builder>(info[0]).table.finish();
   return toWords(info.Env(), 0, {&table, 1}, WithBlocks::Yes);
+}
+
+Napi::Value createBodyBuilder(const Napi::CallbackInfo& info) {
+  return toHandle(info.Env(), new LaidOutBodyBuilder{&toLayout(info[0])});
+}
+
+Napi::Value addTable(const Napi::CallbackInfo& info) {
+  auto& [layout, body] = fromHandle<LaidOutBodyBuilder>(info[0]);
+  CheckedRows checked(*layout, info);
+  const int64_t bytes = body.add(checked.input.table, checked.input.rows, toInteger(info[3])).value_or(-1);
+  return Napi::Number::New(info.Env(), static_cast<double>(bytes));
+}
+
+Napi::Value finishBody(const Napi::CallbackInfo& info) {
+  return fromBody(info.Env(), fromHandle<LaidOutBodyBuilder>(info[0]).body.finish());
 }
 
 }  // namespace
@@ -52,6 +91,9 @@ void exportBuilders(Napi::Env env, Napi::Object exports) {
   exports["createBuilder"] = exported(env, createBuilder);
   exports["appendRows"] = exported(env, appendRows);
   exports["finishTable"] = exported(env, finishTable);
+  exports["createBodyBuilder"] = exported(env, createBodyBuilder);
+  exports["addTable"] = exported(env, addTable);
+  exports["finishBody"] = exported(env, finishBody);
 }
 
 }  // namespace gx::addon

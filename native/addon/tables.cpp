@@ -1,6 +1,7 @@
 #include "addon/tables.hpp"
 
 #include "addon/blocks.hpp"
+#include "addon/glue.hpp"
 
 namespace gx::addon {
 
@@ -21,6 +22,17 @@ Napi::Value toWords(Napi::Env env, int64_t first, std::span<const Packed> tables
     }
   }
   return words;
+}
+
+Napi::Value fromBody(Napi::Env env, const Body& body) {
+  Napi::Object result = Napi::Object::New(env);
+  result["block"] = addBlock(env, body.block);
+  result["size"] = static_cast<double>(body.block->size());
+  result["headers"] = toByteArray(env, body.headers);
+  result["tables"] = static_cast<double>(body.tables);
+  result["rows"] = static_cast<double>(body.rows);
+  if (!body.savings.empty()) result["savings"] = toFloat64Array(env, body.savings);
+  return result;
 }
 
 }  // namespace gx::addon

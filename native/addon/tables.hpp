@@ -6,6 +6,7 @@
 #include <span>
 
 #include "rows/packed.hpp"
+#include "store/body.hpp"
 
 namespace gx::addon {
 
@@ -15,5 +16,8 @@ enum class WithBlocks : uint8_t { No, Yes };
 /// One array serves all the tables: `first`, then for each its partition, block, size and header. src/table/outcome.ts
 /// reads it.
 Napi::Value toWords(Napi::Env env, int64_t first, std::span<const Packed> tables, WithBlocks withBlocks);
+
+/// To a NativeBody of src/native/types.ts.
+Napi::Value fromBody(Napi::Env env, const Body& body);
 
 }  // namespace gx::addon

@@ -19,6 +19,8 @@ struct Sink {
   int64_t filled = 0;
   /// For a trimmed Dictionary, the sorted codes that the piece keeps.
   const std::vector<uint32_t>* keptCodes = nullptr;
+  /// Whether its buffers will have left the cache before they are read, however short each append is.
+  bool isCold = false;
 };
 
 /// Copies `rows` to the sinks, which are indexed by layout node, converting them to `target`. The room for them must

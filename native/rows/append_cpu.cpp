@@ -42,11 +42,12 @@ void gatherWords(uint8_t* __restrict out, const uint8_t* __restrict block, Picks
   for (int64_t i = 0; i < rows.count; ++i) streamWord(out + (i * 8), load<int64_t>(block, rows.at[i]));
 }
 
-void appendFixed(uint8_t* out, const uint8_t* slots, int64_t width, Range rows) {
-  copyColumn(out, slots + (rows.first * width), rows.count * width);
+void appendFixed(const Sink& sink, const uint8_t* slots, int64_t width, Range rows) {
+  copyColumn(sink.slots + (sink.row * width), slots + (rows.first * width), rows.count * width, sink.isCold);
 }
 
-void appendFixed(uint8_t* out, const uint8_t* slots, int64_t width, Picks rows) {
+void appendFixed(const Sink& sink, const uint8_t* slots, int64_t width, Picks rows) {
+  uint8_t* out = sink.slots + (sink.row * width);
   const uint8_t* block = slots + (rows.first * width);
   switch (width) {
     case 1: gather<1>(out, block, rows); break;
@@ -82,7 +83,7 @@ void appendOffsets(const Column& column, Rows rows, Sink& sink) {
 template <typename To, typename From>
 void appendStrings(const Column& column, Range rows, Sink& sink) {
   const Range characters = column.elements(rows);
-  copyColumn(sink.data + sink.filled, column.data[0].data() + characters.first, characters.count);
+  copyColumn(sink.data + sink.filled, column.data[0].data() + characters.first, characters.count, sink.isCold);
   appendOffsets<To, From>(column, rows, sink);
 }
 
@@ -250,7 +251,7 @@ template <typename Rows>
 void appendIndices(const Layout& target, const Column& column, Rows rows, const Sink& sink) {
   if (sink.keptCodes == nullptr && column.codes == nullptr && column.validity.empty() &&
       column.layout->width == target.width) {
-    appendFixed(sink.slots + (sink.row * target.width), column.slots.data(), target.width, rows);
+    appendFixed(sink, column.slots.data(), target.width, rows);
     return;
   }
   switch (target.width) {
@@ -276,9 +277,7 @@ void appendRows(const Layout& target, const Column& column, Rows rows, Sink* sin
     case Kind::Bits: appendBits(sink.slots, sink.row, column.slots.data(), column.bitOffset, rows); break;
     case Kind::Fixed:
     case Kind::SparseUnion:
-    case Kind::DenseUnion:
-      appendFixed(sink.slots + (sink.row * target.width), column.slots.data(), target.width, rows);
-      break;
+    case Kind::DenseUnion: appendFixed(sink, column.slots.data(), target.width, rows); break;
     case Kind::Bytes:
     case Kind::List: appendWithOffsets(target, column, rows, sink); break;
     case Kind::View:

@@ -32,11 +32,12 @@ inline void streamWord(uint8_t* to, int64_t word) {
 #endif
 }
 
-inline void copyColumn(uint8_t* to, const uint8_t* from, int64_t size) {
+inline void copyColumn(uint8_t* to, const uint8_t* from, int64_t size, [[maybe_unused]] bool isCold) {
 #if defined(__x86_64__)
   constexpr int64_t kLarge = int64_t{64} << 10;
+  constexpr int64_t kManyLines = int64_t{2} << 10;
   constexpr int64_t kLine = 64;
-  if (size >= kLarge) {
+  if (size >= (isCold ? kManyLines : kLarge)) {
     auto done = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kLine);
     copyBytes(to, from, done);
     const int64_t end = size - ((size - done) % kLine);

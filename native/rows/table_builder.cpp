@@ -65,6 +65,7 @@ void TableBuilder::open(int64_t times) {
   table_.size = format_.layOut(filled_, table_.header);
   table_.block = hostPool().allocate(table_.size);
   openSinks(format_, table_, sinks_);
+  if (table_.block->size() >= kColdBytes) markCold(sinks_);
   std::ranges::fill(filled_, Extent{});
 }
 

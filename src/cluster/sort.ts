@@ -89,7 +89,7 @@ export class GroupSort {
   }
 
   async *#stage(input: Tables): AsyncGenerator<TableInput, void> {
-    for await (const slice of slicesOf(input)) {
+    for await (const slice of slicesOf(input, {trims: true})) {
       if (slice.device) this.result.noteSource('device');
       const copy = slice.device && (await copyTo(undefined, slice.shape, slice));
       const onHost = copy ? packedSlice(copy) : slice;

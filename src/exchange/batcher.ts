@@ -10,7 +10,7 @@ import {type Run, runOfOne} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {packedSlice, type Slice, subSlice} from '../table/slice.js';
 import {ignore} from '../util/async.js';
-import {KiB, MiB, sum} from '../util/sizes.js';
+import {KiB, sum} from '../util/sizes.js';
 import {isTurnOverdue} from '../util/timers.js';
 import {Turns} from '../util/turns.js';
 import {Gatherer} from './gatherer.js';
@@ -19,8 +19,8 @@ import {RunSizes} from './run-sizes.js';
 
 /** Up to this size a write is copied on the event loop, since a hand-off to another thread would cost more. */
 const COPIED_AT_ONCE = 512 * KiB;
-/** The room in a table that small writes are copied to. It grows with the writes, so that an idle output holds little. */
-const CAPACITY = {least: 16 * KiB, most: 1 * MiB};
+/** The room in the first table that small writes are copied to. It grows with them, so that an idle output holds little. */
+const LEAST_CAPACITY = 16 * KiB;
 
 export interface BatcherHost {
   readonly account: Account;
@@ -143,7 +143,7 @@ export class Batcher {
       if (!this.#kernel.isIdle) return false;
       this.#flushInBackground();
     }
-    const usual = Math.min(Math.max(this.#recentBytes, CAPACITY.least), CAPACITY.most, sizes.run / 4);
+    const usual = Math.min(Math.max(this.#recentBytes, LEAST_CAPACITY), sizes.gatheredTable);
     const capacity = Math.ceil(Math.max(usual, allowanceFor(slice)));
     return roomFor(gatherer.cost + capacity) && gatherer.append(slice, capacity);
   }

@@ -39,6 +39,9 @@ export interface DestinationHost {
   settled(destination: Destination, error?: ExchangeError): void;
 }
 
+/** While the reader has this many offers to go on with, small pieces wait for others to share their body. */
+const OFFERS_IN_RESERVE = 2;
+
 const NO_CURSORS: readonly never[] = [];
 
 /** One reader's way through its buckets, and the stream to it once it has come. */
@@ -118,7 +121,7 @@ export class Destination {
     }
     const isExhausted = host.isExhausted(this);
     for (let offer; sender === this.#sender && sender.backlog < host.window;) {
-      if (!(offer = this.#nextOffer(isExhausted || sender.isRunningLow))) break;
+      if (!(offer = this.#nextOffer(isExhausted || sender.backlog < OFFERS_IN_RESERVE))) break;
       sender.offer(offer);
     }
     if (this.#isAtEnd && host.isExhausted(this)) sender.end();

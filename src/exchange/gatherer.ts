@@ -1,6 +1,6 @@
 import {callNative} from '../native/addon.js';
 import type {Device} from '../native/device.js';
-import {flatten} from '../native/flat-inputs.js';
+import {flattenForNow} from '../native/flat-inputs.js';
 import type {BuilderHandle, NativePlacement} from '../native/types.js';
 import type {Meter} from '../stream/stats.js';
 import {toJob} from '../table/kernel.js';
@@ -45,7 +45,7 @@ export class Gatherer {
    * open table, it starts one with room for `capacity` bytes.
    */
   append(slice: Slice, capacity = 0): boolean {
-    const {words, objects} = flatten([slice]);
+    const {words, objects} = flattenForNow(slice);
     const bytes = callNative((native) => {
       this.#builder ??= native.createBuilder(toJob(this.shape, [], {placement: this.placement}));
       return native.appendRows(this.#builder, words, objects, capacity);

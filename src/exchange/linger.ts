@@ -3,7 +3,7 @@
  * all. Each piece that they would make adds a little, since each costs its reader a table however few rows it has.
  */
 const PAUSE = {least: 2, perPiece: 0.02, most: 50};
-const TOTAL = {least: 2, perPiece: 0.15, most: 500};
+const TOTAL = {least: 8, perPiece: 0.15, most: 500};
 
 export interface LingerHost {
   /** How many pieces the gathered rows would make. */

@@ -129,7 +129,7 @@ export class Producer {
     const stopListening = onAbort(signal, (reason) => this.abort(reason, reason));
     // The caller may free a table while this write waits for its turn.
     const pins = new Pins();
-    const held = pinned(input, pins);
+    const held = pinned(input, pins, {trims: true});
     let reading: Promise<unknown> | undefined;
     const write = async (): Promise<void> => {
       try {
@@ -208,7 +208,7 @@ export class Producer {
 
   async #write(input: Tables): Promise<void> {
     let items: AsyncIterator<unknown> | undefined;
-    const slices = slicesOf(input, (iterator) => (items = iterator));
+    const slices = slicesOf(input, {trims: true, onIterator: (iterator) => (items = iterator)});
     let next: IteratorResult<Slice, void> | undefined;
     try {
       while (!(next = await this.#pull(slices)).done) {

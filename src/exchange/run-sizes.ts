@@ -26,6 +26,8 @@ export class RunSizes {
   readonly large: number;
   /** A larger piece is split. */
   readonly piece: number;
+  /** The most room in a table that small writes are copied to. */
+  readonly gatheredTable: number;
   /** A larger packed table is cut up, although it could go without a copy. */
   readonly wholeTable: number;
   /** What a piece costs besides its rows: its place in the index, and the padding of its buffers. */
@@ -44,9 +46,10 @@ export class RunSizes {
     const rows = Math.min(Math.max(fullPieces * 1.25, 4 * sizes.piece), sizes.run, limit / 4);
     // With thousands of partitions, their overhead would otherwise leave little room for rows.
     this.run = Math.min(rows + (partitions - 1) * this.#pieceOverhead, limit / 2);
-    this.enough = Math.min(fullPieces / 2, rows * 0.75);
+    this.enough = Math.min(fullPieces / 2, rows);
     this.large = Math.min(fullPieces, rows) / 2;
     this.piece = Math.min(Math.max(limit / 32, SPLIT_BYTES.least), SPLIT_BYTES.most, limit);
+    this.gatheredTable = Math.min(limit / 32, 4 * MiB);
     this.wholeTable = Math.min(sizes.run, device ? limit / 2 : Math.max(limit / 8, Math.min(this.piece, limit / 4)));
   }
 

@@ -23,8 +23,30 @@ export type NativeInput = {
   | {words: readonly number[]; buffers: readonly (ArrayBufferView | Addressed | undefined)[]; byAddress: boolean}
 );
 
+interface Input {
+  columns?: NativeInput;
+  first: number;
+  rows: number;
+}
+
+/** Allocating a typed array of more than a few numbers costs as much as a small write's copy. */
+const scratch = new Float64Array(1024);
+
+/** Like `flatten()`, for a call that reads one input, and has done so when it returns. */
+export function flattenForNow(input: Input): FlatInputs {
+  const {words, objects} = toLists([input]);
+  if (words.length > scratch.length) return {words: new Float64Array(words), objects};
+  for (let i = 0; i < words.length; i++) scratch[i] = words[i];
+  return {words: scratch, objects};
+}
+
 /** Inputs without columns are left out. */
-export function flatten(inputs: readonly {columns?: NativeInput; first: number; rows: number}[]): FlatInputs {
+export function flatten(inputs: readonly Input[]): FlatInputs {
+  const {words, objects} = toLists(inputs);
+  return {words: new Float64Array(words), objects};
+}
+
+function toLists(inputs: readonly Input[]): {words: number[]; objects: unknown[]} {
   const words: number[] = [];
   const objects: unknown[] = [];
   let layout: LayoutHandle | undefined;
@@ -44,5 +66,5 @@ export function flatten(inputs: readonly {columns?: NativeInput; first: number; 
     words.push(columns.order?.length ?? -1);
     if (columns.order) for (const position of columns.order) words.push(position);
   }
-  return {words: new Float64Array(words), objects};
+  return {words, objects};
 }

@@ -84,6 +84,10 @@ export interface BuilderHandle {
   readonly handle: 'builder';
 }
 
+export interface BodyBuilderHandle {
+  readonly handle: 'body builder';
+}
+
 export interface LeaseHandle {
   readonly handle: 'lease';
 }
@@ -266,6 +270,11 @@ export interface Addon {
   appendRows(builder: BuilderHandle, words: Float64Array, objects: unknown[], capacity: number): number;
   /** Gives the words of `pack` for one piece. */
   finishTable(builder: BuilderHandle): Float64Array;
+  /** See native/store/body_builder.hpp. */
+  createBodyBuilder(layout: LayoutHandle): BodyBuilderHandle;
+  /** Gives the bytes of the table, or -1 if it does not fit. */
+  addTable(builder: BodyBuilderHandle, words: Float64Array, objects: unknown[], capacity: number): number;
+  finishBody(builder: BodyBuilderHandle): NativeBody;
 
   /**
    * Six numbers describe a part: a block or 0, a file descriptor, an offset, a size, the size of its headers, and a

@@ -12,7 +12,7 @@ import {type Partitioning, Scheme} from './partitioning.js';
 export function partition(input: TableInput, partitioning: Partitioning): Promise<PackedTable[]> {
   return afterCollecting(async () => {
     const scheme = Scheme.of(partitioning);
-    return withSlices(input, (slices) => split(slices, scheme));
+    return withSlices(input, (slices) => split(slices, scheme), {trims: true});
   });
 }
 

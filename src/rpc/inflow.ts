@@ -45,7 +45,7 @@ export class Inflow implements Feed {
   start(stream: LinkStream): void {
     const {inbox} = this;
     const events: ReceiverEvents = {
-      isUnpartitioned: true,
+      isCall: true,
       accepted: ignore,
       decode: (message) => inbox.decode(message),
       shapeFor: (sent) => inbox.agreeOn(sent),

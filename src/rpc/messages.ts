@@ -16,6 +16,12 @@ import {requireBytes} from './wire.js';
 
 export type Items = Iterator<unknown> | AsyncIterator<unknown>;
 
+export interface Unwrapped {
+  readonly table: TableInput;
+  readonly appMetadata: Uint8Array | undefined;
+}
+
+const TRIMMED = {trims: true};
 const MESSAGE = 'a table or {table, appMetadata}';
 
 const isWrapped = (value: unknown): value is {table: unknown; appMetadata?: unknown} =>
@@ -34,8 +40,8 @@ export function itemsOf(messages: Messages, pins: Pins): Items {
 }
 
 function pinnedMessage(item: unknown, pins: Pins): unknown {
-  if (isWrapped(item)) return {table: pinned(item.table, pins), appMetadata: item.appMetadata};
-  const table = pinned(item, pins);
+  if (isWrapped(item)) return {table: pinned(item.table, pins, TRIMMED), appMetadata: item.appMetadata};
+  const table = pinned(item, pins, TRIMMED);
   return item instanceof PackedTable ? {table, appMetadata: item.appMetadata} : table;
 }
 
@@ -46,13 +52,12 @@ export async function shapeOfEmpty(messages: Messages): Promise<Shape | undefine
 }
 
 /** One table of our own, with its metadata. `shape` is that of the messages before it. */
-export async function packMessage(item: unknown, shape: Shape | undefined): Promise<Packed> {
-  const {table, appMetadata} = unwrap(item);
-  const packed = await withSlices(table, (slices) => packSlices(slices, shape));
+export async function packMessage({table, appMetadata}: Unwrapped, shape: Shape | undefined): Promise<Packed> {
+  const packed = await withSlices(table, (slices) => packSlices(slices, shape), TRIMMED);
   return appMetadata ? {...packed, appMetadata} : packed;
 }
 
-function unwrap(item: unknown): {table: TableInput; appMetadata: Uint8Array | undefined} {
+export function unwrap(item: unknown): Unwrapped {
   const {table, appMetadata} = isWrapped(item)
     ? item
     : {table: item, appMetadata: item instanceof PackedTable ? item.appMetadata : undefined};

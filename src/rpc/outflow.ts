@@ -3,19 +3,23 @@ import {setImmediate} from 'node:timers/promises';
 import Queue from 'yocto-queue';
 import type {ExchangeError} from '../errors.js';
 import {FaultWatch} from '../native/device.js';
-import {costOfBody, MAX_OFFERS, maxTablesFor} from '../stream/limits.js';
+import {MAX_OFFERS} from '../stream/limits.js';
 import type {Offer} from '../stream/offer.js';
 import {TableSender} from '../stream/sender.js';
-import {bodyOf, gatherBody} from '../table/body.js';
-import {type Packed, releaseAll} from '../table/packed.js';
+import type {Body} from '../table/body.js';
+import {freeIfHandedOver, slicesInMemory} from '../table/inputs.js';
+import type {Packed} from '../table/packed.js';
 import {Pins} from '../table/pins.js';
 import type {Shape} from '../table/shape.js';
+import {conform} from '../table/slice.js';
 import type {LinkStream, StreamListener} from '../transport/link-stream.js';
 import {type Message, protocolError, unexpected} from '../transport/message.js';
+import {isObject} from '../util/arguments.js';
 import {ignore} from '../util/async.js';
-import {KiB, MiB, sum} from '../util/sizes.js';
+import {MiB} from '../util/sizes.js';
 import {isTurnOverdue} from '../util/timers.js';
-import {type Items, itemsOf, packMessage, shapeOfEmpty} from './messages.js';
+import {type Items, itemsOf, packMessage, shapeOfEmpty, unwrap, type Unwrapped} from './messages.js';
+import {type MessageBody, Outbox} from './outbox.js';
 import type {Messages} from './types.js';
 
 /** The next message is pulled while less than this is packed and not yet sent. */
@@ -24,22 +28,22 @@ const WINDOW_BYTES = 8 * MiB;
 const WINDOW_MESSAGES = 2;
 /** However small they are. */
 const MAX_UNGRANTED = 64;
-/** Messages smaller than this are copied into one body, up to its size. */
-const SMALL_BYTES = 256 * KiB;
-const BODY_BYTES = 1 * MiB;
+/** Beyond all that and up to this, messages are pulled that the reader is known to have room for. */
+const MAX_HELD_BYTES = 32 * MiB;
 
 /** The messages that one side of a call sends. It pulls and packs them as fast as the reader grants credit. */
 export class Outflow {
-  readonly #unoffered = new Queue<Packed>();
-  #costOfUnoffered = 0;
-  /** The messages of each offer that has not been taken. */
-  readonly #offered = new Queue<Packed[]>();
+  /** Made for the first message, whose shape the others are given. */
+  #outbox: Outbox | undefined;
+  /** Until they are taken. */
+  readonly #offered = new Queue<Body>();
   readonly #held = {messages: 0, bytes: 0};
   readonly #faults: FaultWatch;
   #sender: TableSender | undefined;
   #listener: StreamListener | undefined;
-  #shape: Shape | undefined;
   #room = 0;
+  #costOfUntaken = 0;
+  #isOfferScheduled = false;
   #isEnding = false;
   #isStopped = false;
   #wake = ignore;
@@ -60,8 +64,8 @@ export class Outflow {
     if (this.#sender) throw protocolError('the tables were asked for twice');
     if (this.#isStopped) return;
     const port = {listen: (listener: StreamListener) => void (this.#listener = listener)};
-    this.#room = Math.min(room, BODY_BYTES);
-    this.#sender = new TableSender(stream, {granted: () => this.#offerWhatIsDue(), closed: ignore}, port);
+    this.#room = room;
+    this.#sender = new TableSender(stream, {granted: () => this.#onGranted(), closed: ignore}, port);
     this.#sender.accept('messages');
     this.#wake();
   }
@@ -84,7 +88,7 @@ export class Outflow {
 
   end(): void {
     this.#isEnding = true;
-    this.#offerWhatIsDue();
+    this.#offer(true);
   }
 
   /** Resolves once the reader has granted everything, or after `stop()`. */
@@ -95,7 +99,8 @@ export class Outflow {
   /** Drops what has not been granted, and ends the iterator. */
   stop(): void {
     this.#isStopped = true;
-    releaseAll([...this.#unoffered.drain(), ...this.#offered.drain()].flat());
+    this.#outbox?.clear();
+    for (const {block} of this.#offered.drain()) block.release();
     this.#faults.stop();
     this.#interrupt();
     this.#wake();
@@ -107,12 +112,15 @@ export class Outflow {
       for (;;) {
         if (isTurnOverdue()) await setImmediate();
         while (!this.#isStopped && !this.#hasRoom) await this.#change();
-        const next = await this.#unlessStopped(() => items.next());
+        const pulled = this.#isStopped ? undefined : items.next();
+        const next = isThenable(pulled) ? await this.#unlessStopped(() => pulled) : pulled;
         if (!next) return;
         if ((isExhausted = next.done === true)) break;
-        this.#add(await packMessage(next.value, this.#shape));
+        const message = unwrap(next.value);
+        if (!this.#tryAdd(message)) this.#add(await packMessage(message, this.#outbox?.shape));
+        freeIfHandedOver(items, next.value);
       }
-      const shape = this.#shape ? undefined : await this.#unlessStopped(() => shapeOfEmpty(messages));
+      const shape = this.#outbox ? undefined : await this.#unlessStopped(() => shapeOfEmpty(messages));
       if (shape && !this.#isStopped) this.#sender?.sendSchema(shape);
     } finally {
       if (!isExhausted) this.#cleanup = new Promise((resolve) => resolve(items.return?.())).catch(ignore);
@@ -122,12 +130,14 @@ export class Outflow {
   }
 
   get #ungranted(): number {
-    return this.#unoffered.size + (this.#sender?.tablesInBacklog ?? 0);
+    return (this.#outbox?.messages ?? 0) + (this.#sender?.tablesInBacklog ?? 0);
   }
 
   get #hasRoom(): boolean {
-    if (!this.#sender || this.#ungranted >= MAX_UNGRANTED) return false;
-    return this.#held.messages < WINDOW_MESSAGES || this.#held.bytes < WINDOW_BYTES;
+    const [sender, {messages, bytes}] = [this.#sender, this.#held];
+    if (!sender) return false;
+    if (this.#costOfUntaken < sender.spare && bytes < MAX_HELD_BYTES) return true;
+    return this.#ungranted < MAX_UNGRANTED && (messages < WINDOW_MESSAGES || bytes < WINDOW_BYTES);
   }
 
   #change(): Promise<void> {
@@ -135,7 +145,7 @@ export class Outflow {
   }
 
   /** The caller's iterator may be stuck, which can be the very reason for the stop. */
-  #unlessStopped<T>(pull: () => T | Promise<T>): Promise<T | undefined> {
+  #unlessStopped<T>(pull: () => T | PromiseLike<T>): Promise<T | undefined> {
     return new Promise((resolve, reject) => {
       if (this.#isStopped) return resolve(undefined);
       this.#interrupt = () => resolve(undefined);
@@ -143,54 +153,72 @@ export class Outflow {
     });
   }
 
-  #add(message: Packed): void {
-    const {shape, block} = message;
-    if (this.#isStopped || !this.#sender) return block.release();
-    this.#unoffered.enqueue(message);
-    this.#costOfUnoffered += costOf(message);
-    this.#hold(1, costOf(message));
-    if (!this.#shape) this.#sender.sendSchema((this.#shape = shape));
-    this.#offerWhatIsDue();
-    this.#faults.add(block.device);
+  /** Takes a small message on the spot. */
+  #tryAdd({table, appMetadata}: Unwrapped): boolean {
+    const outbox = this.#outbox;
+    const slices = outbox && !outbox.shape.hasDictionary && !this.#isStopped ? slicesInMemory(table) : undefined;
+    const cost = slices?.length === 1 ? outbox?.tryAdd(conform(slices[0], outbox.shape), appMetadata) : undefined;
+    if (cost !== undefined) this.#onAdded(cost);
+    return cost !== undefined;
   }
 
-  #offerWhatIsDue(): void {
-    const sender = this.#sender;
-    if (!sender || this.#isStopped) return;
-    const isDue = (): boolean =>
-      sender.isRunningLow || this.#isEnding || this.#costOfUnoffered >= this.#room / 2 || !this.#hasRoom;
-    while (this.#unoffered.size > 0 && sender.backlog < MAX_OFFERS && isDue()) sender.offer(this.#nextOffer());
-    if (this.#isEnding && this.#unoffered.size === 0) sender.end();
+  #add(message: Packed): void {
+    if (this.#isStopped) return message.block.release();
+    this.#onAdded((this.#outbox ??= this.#startOutbox(message.shape)).add(message));
+    this.#faults.add(message.block.device);
+  }
+
+  #startOutbox(shape: Shape): Outbox {
+    this.#sender?.sendSchema(shape);
+    return new Outbox(shape, this.#room);
+  }
+
+  #onAdded(cost: number): void {
+    this.#costOfUntaken += cost;
+    this.#hold(1, cost);
+    this.#offer(false);
+    this.#scheduleOffer();
+  }
+
+  #onGranted(): void {
+    this.#offer(this.#isEnding);
+    this.#scheduleOffer();
     this.#wake();
   }
 
-  #nextOffer(): Offer {
-    const first = this.#unoffered.dequeue() as Packed;
-    const {device} = first.block;
-    const messages = [first];
-    let cost = costOf(first);
-    const isSmall = (message: Packed): boolean => costOf(message) < SMALL_BYTES && message.block.device === device;
-    for (let next; isSmall(first) && (next = this.#unoffered.peek()) && isSmall(next);) {
-      if (cost + costOf(next) > this.#room || messages.length === maxTablesFor(first.shape)) break;
-      messages.push(this.#unoffered.dequeue() as Packed);
-      cost += costOf(next);
-    }
-    this.#costOfUnoffered -= cost;
-    this.#offered.enqueue(messages);
+  /** A body with room left goes to a reader that has been granted the rest, once the messages that are at hand have been added. */
+  #scheduleOffer(): void {
+    if (this.#isOfferScheduled || !this.#outbox?.messages || this.#sender?.backlog !== 0) return;
+    this.#isOfferScheduled = true;
+    void setImmediate().then(() => {
+      this.#isOfferScheduled = false;
+      this.#offer(this.#sender?.backlog === 0);
+    });
+  }
+
+  /** Offers the bodies that are full, and with `isUrgent` the last one too. */
+  #offer(isUrgent: boolean): void {
+    const [sender, outbox] = [this.#sender, this.#outbox];
+    if (!sender || this.#isStopped) return;
+    for (let next; sender.backlog < MAX_OFFERS && (isUrgent || outbox?.hasClosedBody) && (next = outbox?.next());)
+      sender.offer(this.#offerOf(next));
+    if (this.#isEnding && !outbox?.messages) sender.end();
+  }
+
+  #offerOf({body, appMetadata, cost}: MessageBody): Offer {
+    const {byteLength: bytes, device} = body.block;
+    this.#offered.enqueue(body);
     return {
-      bytes: sum(messages, ({block}) => block.byteLength),
-      tables: messages.length,
+      bytes,
+      tables: body.tables,
       origin: device,
       device,
       isInMemory: true,
-      appMetadata: messages.some(({appMetadata}) => appMetadata)
-        ? messages.map(({appMetadata}) => appMetadata)
-        : undefined,
+      appMetadata: appMetadata.some(Boolean) ? appMetadata : undefined,
       take: () => {
-        const bodies = messages.map((message) => bodyOf({...message, partition: 0}));
         this.#offered.dequeue();
-        const body = bodies.length === 1 ? bodies[0] : gatherBody(first.shape, bodies, false);
-        return {body, done: () => this.#hold(-messages.length, -cost)};
+        this.#costOfUntaken -= cost;
+        return {body, done: () => this.#hold(-body.tables, -cost)};
       },
     };
   }
@@ -202,6 +230,6 @@ export class Outflow {
   }
 }
 
-function costOf({shape, block, appMetadata}: Packed): number {
-  return costOfBody(shape, block.byteLength + (appMetadata?.length ?? 0), 1);
+function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return isObject(value) && typeof value.then === 'function';
 }

@@ -1,7 +1,7 @@
 import {asExchangeError, type ExchangeError} from '../errors.js';
 import {maxTablesFor} from '../stream/limits.js';
 import type {Offer, TakenBody} from '../stream/offer.js';
-import {type Body, gatherBody, type SpilledPieces} from '../table/body.js';
+import {type Body, gatherBody, PART_WORDS, type SpilledPieces} from '../table/body.js';
 import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {sum} from '../util/sizes.js';
@@ -137,7 +137,7 @@ export class Cursor implements Progress {
 
   #take(cut: Cut, retry: (() => void) | undefined): TakenBody | undefined {
     const {log, bucket} = this;
-    const spans = cut.spilled ? [] : [...spansBetween(log, bucket, this.position, cut.end)];
+    const spans = [...spansBetween(log, bucket, this.position, cut.end)];
     const piecesOnDisk = cut.pieces - sum(spans, ({span}) => span.end - span.first);
     if (spans.length === 1 && piecesOnDisk === 0) {
       const {body, letGo} = spans[0].run.lend(spans[0].span);
@@ -174,11 +174,12 @@ export class Cursor implements Progress {
   /** Takes over `inMemory`. The first `pieces` of the cut are on disk, and may have gone there after it was made. */
   #load(cut: Cut, pieces: number, inMemory: Body[]): Promise<Body> {
     const {log, bucket, position: start} = this;
-    const runs = [...runsOnDisk(log, start, cut.end)];
+    const runs = runsOnDisk(log, start, cut.end);
     const find = async (): Promise<SpilledPieces> => {
+      if (cut.spilled?.length === pieces * PART_WORDS) return cut.spilled;
       try {
-        const limits = {start, maxBytes: cut.bytes, maxPieces: pieces};
-        return cut.spilled ?? ((await findSpilled(log, bucket, runs, limits)).spilled as SpilledPieces);
+        const found = await findSpilled(log, bucket, runs, {start, maxBytes: cut.bytes, maxPieces: pieces});
+        return found.spilled as SpilledPieces;
       } catch (error) {
         for (const {block} of inMemory) block.release();
         throw error;

@@ -6,6 +6,7 @@ import {Piece} from '../table/run.js';
 import type {MemoryRun, Span} from './memory-run.js';
 import {pieceAt, positionOf, runAt} from './position.js';
 import type {Bucket, RunLog, SpilledRun} from './run-log.js';
+import type {SpillFile} from './spill-file.js';
 
 /** The pieces of a bucket from where the last cut ended, up to the position `end`. */
 export interface Cut {
@@ -14,7 +15,7 @@ export interface Cut {
   pieces: number;
   origin: Device | undefined;
   device: Device | undefined;
-  /** Present if the pieces were on disk already. */
+  /** Those of its pieces that were on disk already. */
   spilled?: SpilledPieces;
 }
 
@@ -46,9 +47,11 @@ export function* spansBetween(
   }
 }
 
-/** A span that is large enough to be worth a body goes alone, since that needs no copy. Smaller ones share a body. */
-export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: CutLimits): Cut | undefined {
-  let cut: Cut | undefined;
+/**
+ * A span that is large enough to be worth a body goes alone, since that needs no copy. Smaller ones share a body, and are
+ * added to `cut` if that is given.
+ */
+export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: CutLimits, cut?: Cut): Cut | undefined {
   for (const {number, run, span} of spansBetween(log, bucket, start, bucket.end)) {
     const {origin, device} = run;
     const bodyBytes = limits.bodyBytes(device);
@@ -72,23 +75,29 @@ export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: 
 }
 
 /** The runs on disk from the one at `start` up to the one before `end`, each with its number. */
-export function* runsOnDisk(log: RunLog, start: number, end: number): Generator<[number, SpilledRun], void> {
-  for (let number = runAt(start); number <= runAt(end - 1) && number < log.spillMark; number++) {
+export function runsOnDisk(log: RunLog, start: number, end: number, most = Infinity): [number, SpilledRun][] {
+  const runs: [number, SpilledRun][] = [];
+  const last = Math.min(runAt(end - 1), log.spillMark - 1);
+  for (let number = runAt(start); number <= last && runs.length < most; number++) {
     const run = log.onDisk(number);
-    if (run) yield [number, run];
+    if (run) runs.push([number, run]);
   }
+  return runs;
 }
 
 /** Gives nothing if the bucket has no run on disk from `start` on. The cut may turn out to have no pieces. */
 export function cutOnDisk(log: RunLog, bucket: Bucket, start: number, limits: CutLimits): Promise<Cut> | undefined {
-  const runs: [number, SpilledRun][] = [];
-  for (const entry of runsOnDisk(log, start, bucket.end)) {
-    if (runs.length === MAX_RUNS_IN_QUERY || entry[1].origin !== (runs.at(0) ?? entry)[1].origin) break;
-    runs.push(entry);
-  }
+  const runs = runsOnDisk(log, start, bucket.end, MAX_RUNS_IN_QUERY);
   if (runs.length === 0) return undefined;
+  const change = runs.findIndex(([, {origin}]) => origin !== runs[0][1].origin);
   const maxBytes = Math.min(limits.bytes, limits.bodyBytes(undefined));
-  return findSpilled(log, bucket, runs, {start, maxBytes, maxPieces: Math.min(limits.pieces, MAX_SPILLED_PIECES)});
+  const maxPieces = Math.min(limits.pieces, MAX_SPILLED_PIECES);
+  return findSpilled(log, bucket, change < 0 ? runs : runs.slice(0, change), {start, maxBytes, maxPieces}).then(
+    (cut) => {
+      const isLastOnDisk = cut.pieces > 0 && runsOnDisk(log, cut.end, bucket.end, 1).length === 0;
+      return (isLastOnDisk && cutInMemory(log, bucket, cut.end, limits, cut)) || cut;
+    },
+  );
 }
 
 /** Looks the pieces up in the indexes of `runs`, which are on disk with them. */
@@ -99,18 +108,15 @@ export async function findSpilled(
   {start, maxBytes, maxPieces}: {start: number; maxBytes: number; maxPieces: number},
 ): Promise<Cut> {
   const [[firstNumber, {origin}]] = runs;
-  const words = await withFilesOf(runs, () =>
-    awaitNative((native) =>
-      native.findSpilled({
-        runs: Float64Array.from(runs.flatMap(([, {descriptor, offset, pieces}]) => [descriptor, offset, pieces])),
-        buckets: log.buckets.length,
-        bucket: bucket.number,
-        first: pieceAt(start, firstNumber),
-        maxBytes,
-        maxPieces,
-      }),
-    ),
-  );
+  const places = new Float64Array(runs.length * 3);
+  runs.forEach(([, {descriptor, offset, pieces}], i) => {
+    places[3 * i] = descriptor;
+    places[3 * i + 1] = offset;
+    places[3 * i + 2] = pieces;
+  });
+  const first = pieceAt(start, firstNumber);
+  const query = {runs: places, buckets: log.buckets.length, bucket: bucket.number, first, maxBytes, maxPieces};
+  const words = await withFilesOf(runs, () => awaitNative((native) => native.findSpilled(query)));
   const [finished, nextPiece] = words;
   const end = finished < runs.length ? positionOf(runs[finished][0], nextPiece) : positionOf(runs[finished - 1][0] + 1);
   const spilled = words.subarray(2);
@@ -121,7 +127,8 @@ export async function findSpilled(
 
 /** Keeps the files of `runs` open while `read` uses their descriptors, even if the runs are dropped meanwhile. */
 export async function withFilesOf<T>(runs: readonly [number, SpilledRun][], read: () => Promise<T>): Promise<T> {
-  const files = new Set(runs.map(([, {file}]) => file));
+  const files = new Set<SpillFile>();
+  for (const [, {file}] of runs) files.add(file);
   for (const file of files) file.hold();
   try {
     return await read();

@@ -22,6 +22,10 @@ export class Credit {
     return Math.min(Math.ceil(this.budget / 4), MAX_BODY_BYTES);
   }
 
+  get spare(): number {
+    return Math.min(Math.max(Math.floor(this.budget - this.#reserved), 0), MAX_BODY_BYTES);
+  }
+
   /** To be called when `supplier` has offered a body, or has come to be awaited. */
   request(supplier: Supplier): void {
     const cost = supplier.nextCost;

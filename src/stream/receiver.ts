@@ -21,8 +21,8 @@ import {costOfBody, INLINE_CREDIT, MAX_OFFERS, maxTablesFor} from './limits.js';
 import type {Meter} from './stats.js';
 
 export interface ReceiverEvents {
-  /** For a call's messages. */
-  readonly isUnpartitioned?: boolean;
+  /** A call's messages have no partition, and their stream has the budget to itself. */
+  readonly isCall?: boolean;
   /** May throw, to refuse a source that places its rows differently from the others. */
   accepted(partitioning: string): void;
   /** The shape in a schema message. May throw. */
@@ -194,7 +194,8 @@ export class TableReceiver implements Supplier {
     const device = this.events.placeFor(incoming.memory);
     const inline = incoming.description?.inline;
     const direct = incoming.direct && !inline && canGoDirect(this.stream, device, bytes);
-    const credit = (): void => this.stream.send({type: 'credit', seq, direct: direct || undefined});
+    const spare = this.events.isCall ? this.credit.spare : undefined;
+    const credit = (): void => this.stream.send({type: 'credit', seq, direct: direct || undefined, spare});
     const block = await (inline
       ? this.#bodies.receiveInline(inline, device, credit)
       : this.#bodies.receive(bytes, device, direct, credit));
@@ -210,7 +211,7 @@ export class TableReceiver implements Supplier {
     const isIdentical = sent === wanted || conformance(wanted, sent).identical;
     const {words, bytes} = describeBody(isIdentical ? wanted : sent, {...description, block});
     const {appMetadata, rows} = description;
-    const labels = {appMetadata, partition: this.events.isUnpartitioned ? NO_PARTITION : description.partition};
+    const labels = {appMetadata, partition: this.events.isCall ? NO_PARTITION : description.partition};
     const onRelease = this.#onRelease.bind(this, incoming.bytes, costOf(incoming));
     incoming.block = undefined;
     if (isIdentical) {

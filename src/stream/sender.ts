@@ -28,6 +28,7 @@ export class TableSender {
   readonly #granted = new Queue<{offer: Offer; seq: number; direct: boolean}>();
   readonly #bodies: OutgoingBodies;
   #inlineCredit = INLINE_CREDIT;
+  #spare = 0;
   #offers = 0;
   #tablesInBacklog = 0;
   /** What has gone out in `body` messages. */
@@ -52,13 +53,13 @@ export class TableSender {
     return this.#ungranted.size + this.#granted.size;
   }
 
-  get tablesInBacklog(): number {
-    return this.#tablesInBacklog;
+  /** Credit in hand: so much of what has not been granted is sure to be, since the reader's budget has room for it. */
+  get spare(): number {
+    return this.#spare;
   }
 
-  /** Whether the reader is about to run out. Otherwise small tables had better wait for more to share their body. */
-  get isRunningLow(): boolean {
-    return this.backlog < 2;
+  get tablesInBacklog(): number {
+    return this.#tablesInBacklog;
   }
 
   get hasEnded(): boolean {
@@ -127,6 +128,7 @@ export class TableSender {
     const seq = this.#offers - this.#ungranted.size;
     const offer = message.count('seq') === seq ? this.#ungranted.dequeue() : undefined;
     if (!offer) throw protocolError(`credit came for body ${message.count('seq')}, but body ${seq} is next`);
+    this.#spare = message.has('spare') ? message.count('spare') : 0;
     if ('inlineBytes' in offer) {
       this.#inlineCredit += offer.inlineBytes;
       this.#tablesInBacklog -= offer.tables;

@@ -1,5 +1,6 @@
 import type {Schema} from 'apache-arrow';
 import {afterCollecting} from '../native/collector.js';
+import {HANDS_OVER} from '../table/inputs.js';
 import type {PackedTable} from '../table/packed-table.js';
 import {abortable, signalOf, type WaitOptions} from '../util/async.js';
 import type {Inbox} from './inbox.js';
@@ -56,7 +57,7 @@ export class InboxStream implements TableStream {
     const {inbox} = this.#feed;
     const loop = {hasLeft: false};
     this.#loops++;
-    return {
+    const iterator: AsyncIterableIterator<PackedTable> = {
       next: () => afterCollecting(() => inbox.take(loop)).then((value) => (value ? {done: false, value} : finished)),
       return: async () => {
         if (loop.hasLeft) return finished;
@@ -69,5 +70,6 @@ export class InboxStream implements TableStream {
         return this;
       },
     };
+    return Object.assign(iterator, {[HANDS_OVER]: true});
   }
 }

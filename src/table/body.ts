@@ -48,16 +48,18 @@ export function gatherBody(
     const isOnOneDevice = isInMemory && bodies.every(({block}) => block.device === bodies[0].block.device);
     return isOnOneDevice ? concatOnDevice(bodies) : gatherAfterMoving(shape, parts, joins);
   }
-  const words = Float64Array.from(
-    parts.flatMap((part) =>
-      'block' in part ? [part.block.id, 0, 0, part.block.byteLength, part.headers.length, 0] : Array.from(part),
-    ),
-  );
+  const words = new Float64Array(sum(parts, (part) => ('block' in part ? PART_WORDS : part.length)));
+  let at = 0;
+  for (const part of parts) {
+    const numbers = 'block' in part ? [part.block.id, 0, 0, part.block.byteLength, part.headers.length, 0] : part;
+    words.set(numbers, at);
+    at += numbers.length;
+  }
   const headers = headersOf(bodies);
   try {
     return isInMemory && sum(bodies, ({block}) => block.byteLength) <= GATHERED_AT_ONCE
-      ? fromNative(callNative((native) => native.gatherBodyNow(shape.layout, words, headers, joins)))
-      : awaitNative((native) => native.gatherBody(shape.layout, words, headers, joins)).then(fromNative);
+      ? bodyFromNative(callNative((native) => native.gatherBodyNow(shape.layout, words, headers, joins)))
+      : awaitNative((native) => native.gatherBody(shape.layout, words, headers, joins)).then(bodyFromNative);
   } finally {
     for (const {block} of bodies) block.release();
   }
@@ -78,11 +80,11 @@ export function describeBody(shape: Shape, {block, headers, tables, rows}: Body)
   throw failure('CORRUPT_DATA', `a body has ${rowsFound} rows in ${words.count} tables, not ${rows} in ${tables}`);
 }
 
-export function headersOf(bodies: readonly Body[]): Uint8Array {
+function headersOf(bodies: readonly Body[]): Uint8Array {
   return Buffer.concat(bodies.map(({headers}) => headers));
 }
 
-function fromNative({block, size, headers, tables, rows, savings}: NativeBody): Body {
+export function bodyFromNative({block, size, headers, tables, rows, savings}: NativeBody): Body {
   return {block: new Block(block, size), headers, tables, rows, savings};
 }
 

@@ -5,7 +5,7 @@ import {sliceOfBatch} from './from-arrow.js';
 import {readIpc} from './ipc/read.js';
 import {bytesSource} from './ipc/source.js';
 import type {PackedTable} from './packed-table.js';
-import {hasLentBuffers, Pins} from './pins.js';
+import {mayHaveLentBuffers, Pins} from './pins.js';
 import {Shape} from './shape.js';
 import {schemaSlice, type Slice} from './slice.js';
 
@@ -13,8 +13,18 @@ import {schemaSlice, type Slice} from './slice.js';
 export type TableInput = RecordBatch | Table | Uint8Array | PackedTable | DeviceTable;
 export type Tables<T = TableInput> = T | Iterable<T> | AsyncIterable<T>;
 
+export interface SliceOptions {
+  /** Whether the caller wants only the dictionary values that rows use, so that others may be left out. */
+  trims?: boolean;
+  /** Is shown the iterator of an asynchronous input. */
+  onIterator?: (iterator: AsyncIterator<unknown>) => void;
+}
+
 /** The method by which an object of ours offers its rows. */
 export const AS_SLICE = Symbol('asSlice');
+
+/** Marks an iterator that hands each table to its caller alone, so that we may free those that we have pulled. */
+export const HANDS_OVER = Symbol('handsOver');
 
 /** Where the stand-in for a table keeps its pinned slices. */
 const PINNED = Symbol('pinned');
@@ -34,15 +44,17 @@ export function isTableInput(input: unknown): input is TableInput {
 }
 
 /** At least one slice, or undefined if `input` is not a single table whose columns are at hand. */
-export function slicesInMemory(input: unknown): Slice[] | undefined {
+export function slicesInMemory(input: unknown, trims = false): Slice[] | undefined {
   if (!isObject(input)) return undefined;
   if (PINNED in input) return input[PINNED] as Slice[];
   if (AS_SLICE in input) return [(input[AS_SLICE] as () => Slice)()];
   if (isTable(input)) {
     const {schema, batches} = input as unknown as Table;
-    return batches.length > 0 ? batches.map((batch) => sliceOfBatch(batch, schema)) : [schemaSlice(Shape.of(schema))];
+    return batches.length > 0
+      ? batches.map((batch) => sliceOfBatch(batch, schema, trims))
+      : [schemaSlice(Shape.of(schema))];
   }
-  if (isBatch(input)) return [sliceOfBatch(input as unknown as RecordBatch)];
+  if (isBatch(input)) return [sliceOfBatch(input as unknown as RecordBatch, input.schema as Schema, trims)];
   return isDeviceTable(input) ? [sliceOfDeviceTable(input as unknown as DeviceTable)] : undefined;
 }
 
@@ -50,12 +62,12 @@ export function slicesInMemory(input: unknown): Slice[] | undefined {
  * `input`, with those of its tables pinned that `free()` could empty. Only one table, or an array, can be looked at
  * ahead of its turn. Whatever cannot be read is left for the reader to refuse.
  */
-export function pinned<Input>(input: Input, pins: Pins): Input {
-  if (Array.isArray(input)) return (input as unknown[]).map((item) => pinned(item, pins)) as Input;
+export function pinned<Input>(input: Input, pins: Pins, {trims}: SliceOptions = {}): Input {
+  if (Array.isArray(input)) return (input as unknown[]).map((item) => pinned(item, pins, {trims})) as Input;
   if (!isObject(input) || PINNED in input) return input;
   try {
-    if (!(AS_SLICE in input) && !batchesOf(input).some(({data}) => hasLentBuffers(data))) return input;
-    return {[PINNED]: slicesInMemory(input)?.map((slice) => pins.add(slice))} as Input;
+    if (!(AS_SLICE in input) && !batchesOf(input).some(({data}) => mayHaveLentBuffers(data))) return input;
+    return {[PINNED]: slicesInMemory(input, trims)?.map((slice) => pins.add(slice))} as Input;
   } catch {
     return input;
   }
@@ -65,13 +77,17 @@ function batchesOf(input: Record<string, unknown>): RecordBatch[] {
   return (isTable(input) ? input.batches : isBatch(input) ? [input] : []) as RecordBatch[];
 }
 
-function trySlices(input: unknown): Slice[] | AsyncIterable<Slice> | undefined {
-  return input instanceof Uint8Array ? readIpc(bytesSource(input)) : slicesInMemory(input);
+function trySlices(input: unknown, {trims}: SliceOptions): Slice[] | AsyncIterable<Slice> | undefined {
+  return input instanceof Uint8Array ? readIpc(bytesSource(input), 0, Infinity, trims) : slicesInMemory(input, trims);
 }
 
 /** Calls `use` with the slices of one table, which stay readable until it settles. */
-export async function withSlices<T>(input: TableInput, use: (slices: Slice[]) => Promise<T>): Promise<T> {
-  const given = trySlices(input);
+export async function withSlices<T>(
+  input: TableInput,
+  use: (slices: Slice[]) => Promise<T>,
+  options: SliceOptions = {},
+): Promise<T> {
+  const given = trySlices(input, options);
   if (!given) throw invalid('the input', TABLE, input);
   const pins = new Pins();
   try {
@@ -83,27 +99,18 @@ export async function withSlices<T>(input: TableInput, use: (slices: Slice[]) =>
   }
 }
 
-/**
- * The slices of any number of tables. An iterable's item may be reused as soon as the next slice is asked for.
- * `onIterator` is shown the iterator of an asynchronous one.
- */
-export async function* slicesOf(
-  input: Tables,
-  onIterator?: (iterator: AsyncIterator<unknown>) => void,
-): AsyncGenerator<Slice, void> {
+/** The slices of any number of tables. An iterable's item may be reused as soon as the next slice is asked for. */
+export async function* slicesOf(input: Tables, options: SliceOptions = {}): AsyncGenerator<Slice, void> {
   const pins = new Pins();
   try {
-    yield* slicesOfPinned(pinned(input, pins), onIterator);
+    yield* slicesOfPinned(pinned(input, pins, options), options);
   } finally {
     pins.release();
   }
 }
 
-async function* slicesOfPinned(
-  input: Tables,
-  onIterator?: (iterator: AsyncIterator<unknown>) => void,
-): AsyncGenerator<Slice, void> {
-  const single = trySlices(input);
+async function* slicesOfPinned(input: Tables, options: SliceOptions): AsyncGenerator<Slice, void> {
+  const single = trySlices(input, options);
   if (single) {
     yield* single;
     return;
@@ -114,16 +121,17 @@ async function* slicesOfPinned(
   let empty = true;
   const iterator =
     Symbol.asyncIterator in input ? (input as AsyncIterable<unknown>)[Symbol.asyncIterator]() : undefined;
-  if (iterator) onIterator?.(iterator);
+  if (iterator) options.onIterator?.(iterator);
   for await (const item of iterator ? {[Symbol.asyncIterator]: () => iterator} : (input as Iterable<unknown>)) {
     const pins = new Pins();
     try {
-      const slices = trySlices(pinned(item, pins));
+      const slices = trySlices(pinned(item, pins, options), options);
       if (!slices) throw invalid('each item of the input', TABLE, item);
       if (Array.isArray(slices)) for (const slice of slices) yield slice;
       else yield* slices;
     } finally {
       pins.release();
+      if (iterator) freeIfHandedOver(iterator, item);
     }
     empty = false;
   }
@@ -132,6 +140,10 @@ async function* slicesOfPinned(
     const schema = await (input as unknown as {schema(): Promise<Schema>}).schema();
     if (schema.fields.length > 0) yield schemaSlice(Shape.of(schema));
   }
+}
+
+export function freeIfHandedOver(iterator: object, item: unknown): void {
+  if (HANDS_OVER in iterator) (item as PackedTable).free();
 }
 
 export function asInput(slice: Slice): TableInput {

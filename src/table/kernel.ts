@@ -75,8 +75,9 @@ async function packAs<Raw, Made>(
     return withMoved(shape, slices, device, (moved) => packAs(form, shape, moved, options));
   if (device) return packOnDevice(form, shape, slices, device, options);
   const job = toJob(shape, slices, options);
-  if (isSmall(shape, slices, options)) return callNative((native) => form.wrap(shape, form.makeNow(native, job)));
-  job.threads = threadsFor(slices, options);
+  const work = workOf(shape, slices, options);
+  if (work <= INLINE_BYTES) return callNative((native) => form.wrap(shape, form.makeNow(native, job)));
+  job.threads = threadsFor(work, options);
   return form.wrap(shape, await awaitNative((native) => form.make(native, job)));
 }
 
@@ -183,19 +184,17 @@ export function overflowingNode(error: unknown): number | undefined {
   return typeof node === 'number' ? node : undefined;
 }
 
-function isSmall(shape: Shape, slices: readonly Slice[], {placement, order}: JobOptions): boolean {
+/** The kernel's work, as the bytes that it could have copied in the same time. */
+function workOf(shape: Shape, slices: readonly Slice[], {placement, order}: JobOptions): number {
   const perRow = order ? 256 : 1;
   const perPiece = shape.nodes.length * 256;
   const pieces = slices.length + (placement?.partitions ?? 0);
-  return (
-    sum(slices, (slice) => slice.bytes + slice.rows * perRow + slice.dictionaryBytes) + pieces * perPiece <=
-    INLINE_BYTES
-  );
+  return sum(slices, (slice) => slice.bytes + slice.rows * perRow + slice.dictionaryBytes) + pieces * perPiece;
 }
 
 /** Only partitioning gains from more; a plain copy is bound by memory. */
-function threadsFor(slices: readonly Slice[], {placement}: JobOptions): number {
-  const worthwhile = Math.floor(sum(slices, ({bytes}) => bytes) / BYTES_PER_THREAD);
+function threadsFor(work: number, {placement}: JobOptions): number {
+  const worthwhile = Math.floor(work / BYTES_PER_THREAD);
   return worthwhile > 1 && placement && placement.partitions > 1 ? Math.min(worthwhile, availableParallelism()) : 1;
 }
 

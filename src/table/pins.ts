@@ -54,10 +54,10 @@ export class Pins {
   }
 }
 
-/** Whether any buffer of `data` is a view of a packed table. */
-export function hasLentBuffers(data: Data): boolean {
+/** False if no buffer of `data` is a view of a packed table. A dictionary may have thousands, which are not looked at. */
+export function mayHaveLentBuffers(data: Data): boolean {
   const {values, valueOffsets, nullBitmap, typeIds} = data as Record<keyof Data, unknown>;
   for (const buffer of [values, valueOffsets, nullBitmap, typeIds])
     if (ArrayBuffer.isView(buffer) && Block.behind(buffer)) return true;
-  return data.children.some(hasLentBuffers) || (data.dictionary?.data.some(hasLentBuffers) ?? false);
+  return data.children.some(mayHaveLentBuffers) || data.dictionary !== undefined;
 }

@@ -15,6 +15,8 @@ export function toRecordBatch({shape, header, block}: Packed): RecordBatch {
   const body = block.lend();
   const view = (Type: ArrayType, {offset, size}: Region): ArrayBufferView =>
     new Type(body, offset, Math.floor(size / Type.BYTES_PER_ELEMENT));
+  // A view costs as much as the rest of a column, so those without nulls share one.
+  const noBitmap = new Uint8Array(body, 0, 0);
 
   const toData = (node: LayoutNode): Data => {
     const {type, kind} = node;
@@ -22,7 +24,8 @@ export function toRecordBatch({shape, header, block}: Packed): RecordBatch {
     const children = node.children.map(toData);
     const Offsets = node.width === 8 ? BigInt64Array : Int32Array;
     // In the order that Data takes them: offsets, values, validity, type codes.
-    const buffers: (ArrayBufferView | undefined)[] = [undefined, undefined, view(Uint8Array, validity), undefined];
+    const buffers: (ArrayBufferView | undefined)[] = [undefined, undefined, noBitmap, undefined];
+    if (validity.size > 0) buffers[2] = view(Uint8Array, validity);
     if (kind === Kind.Bytes || kind === Kind.List) buffers[0] = view(Offsets, slots);
     if (kind === Kind.DenseUnion) buffers[0] = view(Int32Array, data);
     if (kind === Kind.Bytes) buffers[1] = view(Uint8Array, data);

@@ -2,6 +2,7 @@ import {DataType} from 'apache-arrow';
 import {failure} from '../../errors.js';
 import {Kind} from '../../native/types.js';
 import type {Column} from '../columns.js';
+import {DictionaryChunks} from '../dictionary-chunks.js';
 import {isUnion, type LayoutNode} from '../layout.js';
 import {fieldsOf} from '../own-types.js';
 import {borrowedSlice, schemaSlice, type Slice, subSlice} from '../slice.js';
@@ -11,11 +12,17 @@ import {type ByteSource, bytesSource, corrupt, requireWithin} from './source.js'
 
 /**
  * The rows from `start` to `end` of an IPC stream or file, as at least one slice. Bodies outside them are not read.
+ * For `trims`, see `SliceOptions`.
  * apache-arrow's own reader is not used: it accepts cut-off and big-endian data, and may hang on damage.
  */
-export async function* readIpc(source: ByteSource, start = 0, end = Infinity): AsyncGenerator<Slice, void> {
+export async function* readIpc(
+  source: ByteSource,
+  start = 0,
+  end = Infinity,
+  trims = false,
+): AsyncGenerator<Slice, void> {
   const contents = await openIpc(source);
-  const assembler = new Assembler(contents);
+  const assembler = new Assembler(contents, trims);
   let row = 0;
   let empty = true;
   for await (const message of contents.messages()) {
@@ -48,9 +55,12 @@ async function readBuffers(source: ByteSource, {body, buffers, compression}: Bat
 class Assembler {
   readonly #root: LayoutNode;
   readonly #idOfNode = new Map<LayoutNode, number>();
-  readonly #dictionaries = new Map<number, readonly Column[]>();
+  readonly #dictionaries = new Map<number, DictionaryChunks<Column>>();
 
-  constructor({shape, original}: IpcContents) {
+  constructor(
+    {shape, original}: IpcContents,
+    private readonly trims: boolean,
+  ) {
     this.#root = shape.root;
     const visit = (node: LayoutNode, type: DataType): void => {
       if (DataType.isDictionary(type)) {
@@ -66,8 +76,10 @@ class Assembler {
   addDictionary({id, isDelta}: {id: number; isDelta: boolean}, message: BatchMessage, buffers: Uint8Array[]): void {
     const [owner] = [...this.#idOfNode].find(([, candidate]) => candidate === id) ?? [];
     if (!owner) throw corrupt('has a dictionary that no field uses');
-    const earlier = isDelta ? (this.#dictionaries.get(id) ?? []) : [];
-    this.#dictionaries.set(id, [...earlier, ...this.#columns(owner.children, message, buffers)]);
+    const [chunk] = this.#columns(owner.children, message, buffers);
+    const earlier = isDelta ? this.#dictionaries.get(id) : undefined;
+    if (earlier) earlier.add(chunk);
+    else this.#dictionaries.set(id, new DictionaryChunks([chunk], (column) => column));
   }
 
   table(message: BatchMessage, buffers: Uint8Array[]): Column {
@@ -105,9 +117,10 @@ class Assembler {
       const parts = kind === Kind.View ? nextCount() : Number(kind === Kind.Bytes || kind === Kind.DenseUnion);
       while (data.length < parts) data.push(nextBuffer());
       const id = this.#idOfNode.get(node);
+      const children = id === undefined ? node.children.map(read) : [];
+      const column = {length, nullCount: isUnion(node) ? 0 : nullCount, bitOffset: 0, validity, slots, data, children};
       // A column of nothing but nulls may come before its dictionary.
-      const children = id === undefined ? node.children.map(read) : (this.#dictionaries.get(id) ?? []);
-      return {length, nullCount: isUnion(node) ? 0 : nullCount, bitOffset: 0, validity, slots, data, children};
+      return (id === undefined ? undefined : this.#dictionaries.get(id))?.attachTo(column, node, this.trims) ?? column;
     };
     const columns = nodes.map(read);
     if (columns.some(({length}) => length !== message.rows)) throw corrupt('has columns of different lengths');
