@@ -4,11 +4,12 @@ import type {Body} from '../table/body.js';
 import {Piece, PIECE_WORDS, type Run} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {ignore} from '../util/async.js';
-import {sum} from '../util/sizes.js';
+import {KiB, sum} from '../util/sizes.js';
 import {countBytes, type Owner} from './owner.js';
 
 /** What a run's objects take of the heap. */
 const RUN_OVERHEAD = 512;
+const LARGE_INDEX_BYTES = 64 * KiB;
 
 /** Pieces that lie one after another in a block, as rows of their run's index. */
 export interface Span {
@@ -169,11 +170,15 @@ export class MemoryRun {
   evict(): void {
     this.#countSpilled();
     this.drop(0, this.rows);
+    // The index is old enough by now to wait for a full collection. Moved to a new object, it goes with the next minor one.
+    const buffer = this.#index.buffer as ArrayBuffer;
+    if (buffer.byteLength >= LARGE_INDEX_BYTES) structuredClone(buffer, {transfer: [buffer]});
   }
 
   /** Calls `use` with a run of the pieces that are left, in host memory. Readers may take them meanwhile. */
   async withHostRun<T>(use: (run: Run) => Promise<T>): Promise<T> {
-    const {run, letGo} = this.#snapshot();
+    const isWhole = this.#livePieces === this.rows && !this.device;
+    const {run, letGo} = isWhole ? this.#share() : this.#snapshot();
     let {blocks} = run;
     try {
       if (!this.device) return await use(run);
@@ -209,6 +214,16 @@ export class MemoryRun {
     for (const block of this.#blocks) block.dropPieces(block.pieces);
     this.#adopt(run, count);
     snapshot.rows.forEach((oldRow, row) => wasDropped[oldRow] && this.#dropRow(row));
+  }
+
+  /** The run as it is, without a copy of its index. */
+  #share(): {run: Run; letGo: LetGo} {
+    const holds = this.#blocks.map((block) => block.hold());
+    const blocks = this.#blocks.map(({block}) => block.share());
+    return {
+      run: {shape: this.shape, blocks, index: this.#index, headers: this.#headers},
+      letGo: () => holds.forEach((letGo) => letGo()),
+    };
   }
 
   /** The pieces that are left, as a run with a block for each span. `rows` are their rows in this one. */
