@@ -77,7 +77,10 @@ export async function doShare(
     for (let partition = group.rank; partition < job.partitions; partition += group.size) {
       parts.set(partition, new PartFile(join(job.folder, partName(partition, 'arrow')), shape));
     }
-    for await (using table of received) await parts.get(table.partition as number)?.add(table[AS_SLICE]());
+    for await (const table of received) {
+      await parts.get(table.partition as number)?.add(table[AS_SLICE]());
+      table.free();
+    }
   } catch (error) {
     stop.abort(error);
     throw packing && hasCode(error, 'CORRUPT_DATA') ? about(packing, error) : error;

@@ -272,3 +272,12 @@ test.serial('the example sends batches from device to device', async (t) => {
     t.is(stdout.match(/\| rehearsed \|$/gm).length, 8);
   },
 );
+
+test.serial('a shuffle into 1,000 partitions goes from device to device', async (t) => {
+  const program = [process.execPath, fromRoot('bench/gpu/shuffle.js'), 8 * MiB, 1000];
+  const {status, stdout, stderr} = await cli(['run', '-n', 2, '--', ...program]);
+  t.is(status, 0, stderr);
+  const {direct, staged} = JSON.parse(stdout);
+  t.true(direct >= 16 * MiB, stdout);
+  t.is(staged, 0);
+});

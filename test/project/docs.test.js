@@ -5,7 +5,7 @@ import {dirname, join} from 'node:path';
 import test from 'ava';
 import * as api from 'gpu-exchange';
 import ts from 'typescript';
-import {cli, fromRoot} from '../support/helpers/processes.js';
+import {cli, execute, fromRoot} from '../support/helpers/processes.js';
 
 const pages = ['README.md', ...readdirSync(fromRoot('docs')).map((name) => `docs/${name}`)]
   .filter((path) => path.endsWith('.md'))
@@ -65,6 +65,16 @@ test('every JavaScript and TypeScript sample compiles against the declarations',
 
     .map(({file, messageText}) => `${file?.fileName}: ${ts.flattenDiagnosticMessageText(messageText, ' ')}`);
   t.deepEqual(problems, []);
+});
+
+test('the samples of the exchange page run, and print what it shows', async (t) => {
+  const {text} = pages.find(({path}) => path === 'docs/exchange.md');
+  const shown = [...text.matchAll(/^```js\n([^]*?)^```\n\n```text\n([^]*?)^```/gm)];
+  t.is(shown.length, text.match(/^```js$/gm).length);
+  for (const [, code, stdout] of shown) {
+    const result = await execute(process.execPath, ['--input-type=module', '--eval', code], {cwd: fromRoot('')});
+    t.deepEqual(result, {status: 0, stdout, stderr: ''});
+  }
 });
 
 test('every shell sample parses, and uses only commands, flags and scripts that exist', async (t) => {
