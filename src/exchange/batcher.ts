@@ -85,7 +85,7 @@ export class Batcher {
     const sizes = this.#sizesFor(undefined);
     if (slice.rows === 0) return true;
     if (this.shape.hasDictionary || slice.device || gatherer.device) return false;
-    if (slice.bytes >= Math.min(COPIED_AT_ONCE, sizes.large) || !this.#tryAppend(slice, sizes)) return false;
+    if (slice.bytes >= Math.min(COPIED_AT_ONCE, sizes.largeWriteBytes) || !this.#tryAppend(slice, sizes)) return false;
     this.host.meter.count(slice.rows, 0, 0);
     this.#recentBytes += slice.bytes;
     this.#linger.noteRows();
@@ -133,19 +133,20 @@ export class Batcher {
 
   #tryAppend(slice: Slice, sizes: RunSizes): boolean {
     const gatherer = this.#gatherer;
-    const roomFor = (bytes: number): boolean => this.#tryReserve(bytes + sizes.overheadOf(gatherer.rows + slice.rows));
+    const reserveFor = (bytes: number): boolean =>
+      this.#tryReserve(bytes + sizes.overheadOf(gatherer.rows + slice.rows));
     if (gatherer.hasOpenTable) {
-      if (!roomFor(gatherer.cost)) return false;
+      if (!reserveFor(gatherer.cost)) return false;
       if (gatherer.append(slice)) return true;
       gatherer.closeTable();
     }
-    if (gatherer.bytes >= sizes.enough || gatherer.cost + sizes.overheadOf(gatherer.rows) >= sizes.run) {
+    if (gatherer.bytes >= sizes.enoughBytes || gatherer.cost + sizes.overheadOf(gatherer.rows) >= sizes.runBytes) {
       if (!this.#kernel.isIdle) return false;
       this.#flushInBackground();
     }
-    const usual = Math.min(Math.max(this.#recentBytes, LEAST_CAPACITY), sizes.gatheredTable);
+    const usual = Math.min(Math.max(this.#recentBytes, LEAST_CAPACITY), sizes.gatheredTableBytes);
     const capacity = Math.ceil(Math.max(usual, allowanceFor(slice)));
-    return roomFor(gatherer.cost + capacity) && gatherer.append(slice, capacity);
+    return reserveFor(gatherer.cost + capacity) && gatherer.append(slice, capacity);
   }
 
   /** Raises the reservation to `bytes`, if that needs no wait. */
@@ -163,13 +164,13 @@ export class Batcher {
     const sizes = this.#sizesFor(slice.device);
     const within = (cost: number): Slice => subSlice(slice, 0, sizes.rowsWithin(slice, cost));
     const costWith = ({rows, bytes}: Slice): number => gatherer.cost + bytes + sizes.overheadOf(gatherer.rows + rows);
-    let chunk = this.#isReady(slice, sizes) ? slice : within(sizes.run);
+    let chunk = this.#isReady(slice, sizes) ? slice : within(sizes.runBytes);
     // Rows leave in the memory that they came in.
-    const isApart = gatherer.device !== slice.device || costWith(chunk) > sizes.run * 1.25;
+    const isApart = gatherer.device !== slice.device || costWith(chunk) > sizes.runBytes * 1.25;
     if (gatherer.rows > 0 && (isApart || !this.#tryReserve(costWith(chunk)))) return this.flush().then(() => 0);
     if (!this.#tryReserve(costWith(chunk))) {
       // Waiting for a whole run keeps small writes from making a run each while memory is short.
-      await this.#reserve(costWith(chunk), Math.max(costWith(chunk), Math.min(sizes.run, 2 * sizes.enough)));
+      await this.#reserve(costWith(chunk), Math.max(costWith(chunk), Math.min(sizes.runBytes, 2 * sizes.enoughBytes)));
       if (this.tryAdd(slice)) return slice.rows;
       if (this.#reserved < costWith(chunk)) chunk = within(this.#reserved);
     }
@@ -196,8 +197,8 @@ export class Batcher {
   /** Returns how many rows it took: fewer than all, if they turn out larger than was estimated. */
   #take(chunk: Slice, sizes: RunSizes): Promise<number> {
     const gatherer = this.#gatherer;
-    const isSmall = chunk.bytes < sizes.large && gatherer.bytes + chunk.bytes < sizes.enough;
-    return isSmall && gatherer.cost < sizes.run ? this.#gather(chunk) : this.#emitWith(chunk);
+    const isSmall = chunk.bytes < sizes.largeWriteBytes && gatherer.bytes + chunk.bytes < sizes.enoughBytes;
+    return isSmall && gatherer.cost < sizes.runBytes ? this.#gather(chunk) : this.#emitWith(chunk);
   }
 
   /** For rows that cannot be copied at once: those on a device, with dictionaries, or too many for the event loop. */
@@ -253,7 +254,7 @@ export class Batcher {
   async #place(gathered: Packed[], chunk: Slice | undefined, emit: (run: Run) => void): Promise<number> {
     const slices = gathered.map(packedSlice);
     const sizes = this.#sizesFor(chunk?.device);
-    if (chunk && this.#isReady(chunk, sizes) && chunk.bytes >= sizes.large) {
+    if (chunk && this.#isReady(chunk, sizes) && chunk.bytes >= sizes.largeWriteBytes) {
       await this.#place(gathered, undefined, emit);
       emit(runOfOne(this.shape, bodyOf(sharePacked(chunk.packed as Packed, 0))));
       return chunk.rows;
@@ -284,7 +285,7 @@ export class Batcher {
     const placement = period ? {...this.placement, seed: this.#rowsPlaced % period} : this.placement;
     const sizes = this.#sizesFor(slices[0].device);
     const arrangement = this.host.buckets === undefined ? undefined : sizes.arrangementFor(this.host.buckets);
-    const options = this.#borrowing({placement, arrangement, budgetBytes, pieceBytes: sizes.piece});
+    const options = this.#borrowing({placement, arrangement, budgetBytes, pieceBytes: sizes.pieceBytes});
     const {run, rowsTaken} = await packRun(this.shape, slices, options);
     this.#rowsPlaced += sum(slices.slice(0, -1), ({rows}) => rows) + rowsTaken;
     emit(run);
@@ -296,7 +297,7 @@ export class Batcher {
    * keep a larger body in memory.
    */
   #isReady({packed, bytes}: Slice, sizes: RunSizes): boolean {
-    if (this.placement.rule !== Rule.Single || !packed || bytes > sizes.wholeTable) return false;
+    if (this.placement.rule !== Rule.Single || !packed || bytes > sizes.wholeTableBytes) return false;
     return !packed.block.lent && !packed.block.isSlice;
   }
 

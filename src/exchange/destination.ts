@@ -65,7 +65,7 @@ export class Destination {
     this.#expectReader();
   }
 
-  /** Final. */
+  /** What became of its reader. Once it is set, it stays. */
   get fate(): Fate | undefined {
     return this.#fate;
   }

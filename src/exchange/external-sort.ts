@@ -10,9 +10,9 @@ import type {Spool} from './spool.js';
 /** What the kernel needs for each row that it sorts. */
 const ROW_SCRATCH_BYTES = 32;
 
-/** Sorts tables on the host in about `memory` bytes. What does not fit is sorted in runs, which are then merged. */
+/** Sorts tables on the host in about `memory` bytes. What does not fit goes into sorted spools, which are then merged. */
 export class ExternalSort {
-  /** Runs by how often they have been merged. Each level has fewer than can be merged at once. */
+  /** Sorted spools by how often they have been merged. Each level has fewer than can be merged at once. */
   readonly #levels: Spool[][] = [];
   readonly #spools = new Set<Spool>();
   readonly #fanIn: number;
@@ -34,26 +34,26 @@ export class ExternalSort {
         this.#held.push(table);
         cost += 2 * table.block.byteLength + overheadBytes(table.shape) + table.rows * ROW_SCRATCH_BYTES;
         if (cost < Math.min(this.memory, 1024 * MiB)) continue;
-        await this.#addRun(this.#sortHeld(), 0);
+        await this.#addSpool(this.#sortHeld(), 0);
         cost = 0;
       }
       if (this.#levels.length === 0) return yield* this.#sortHeld();
 
-      await this.#addRun(this.#sortHeld(), 0);
-      const runs = this.#levels.flat();
+      await this.#addSpool(this.#sortHeld(), 0);
+      const spools = this.#levels.flat();
       // The smallest first, and no more of them than it takes.
-      while (runs.length > this.#fanIn) {
-        const count = Math.min(this.#fanIn, runs.length - this.#fanIn + 1);
-        runs.push(await this.#spool(this.#merge(runs.splice(0, count))));
+      while (spools.length > this.#fanIn) {
+        const count = Math.min(this.#fanIn, spools.length - this.#fanIn + 1);
+        spools.push(await this.#spool(this.#merge(spools.splice(0, count))));
       }
-      yield* this.#merge(runs);
+      yield* this.#merge(spools);
     } finally {
       releaseAll(this.#held.splice(0));
       this.stop();
     }
   }
 
-  /** Drops the runs, so that `sort()` throws if it is waiting on one. */
+  /** Drops the spools, so that `sort()` throws if it is waiting on one. */
   stop(): void {
     for (const spool of this.#spools) spool.close();
   }
@@ -68,10 +68,10 @@ export class ExternalSort {
     for (let piece; (piece = this.#held.shift());) yield piece;
   }
 
-  async #addRun(tables: AsyncIterable<Packed>, level: number): Promise<void> {
-    const runs = (this.#levels[level] ??= []);
-    if (runs.push(await this.#spool(tables)) === this.#fanIn)
-      await this.#addRun(this.#merge(runs.splice(0)), level + 1);
+  async #addSpool(tables: AsyncIterable<Packed>, level: number): Promise<void> {
+    const spools = (this.#levels[level] ??= []);
+    if (spools.push(await this.#spool(tables)) === this.#fanIn)
+      await this.#addSpool(this.#merge(spools.splice(0)), level + 1);
   }
 
   async #spool(tables: AsyncIterable<Packed>): Promise<Spool> {
@@ -82,11 +82,11 @@ export class ExternalSort {
     return spool;
   }
 
-  async *#merge(runs: readonly Spool[]): AsyncGenerator<Packed, void> {
-    const sources = runs.map((run) => new SpoolSource(run));
+  async *#merge(spools: readonly Spool[]): AsyncGenerator<Packed, void> {
+    const sources = spools.map((spool) => new SpoolSource(spool));
     try {
       yield* new Merge(sources, this.order).tables();
-      for (const run of runs) this.#spools.delete(run);
+      for (const spool of spools) this.#spools.delete(spool);
     } finally {
       for (const source of sources) source.next();
     }
@@ -94,7 +94,7 @@ export class ExternalSort {
 }
 
 class SpoolSource implements SortedSource {
-  readonly label = 'a sorted run';
+  readonly label = 'a sorted spool';
   readonly use = ignore;
   head: Packed | undefined;
   isDone = false;

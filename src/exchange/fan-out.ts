@@ -187,7 +187,7 @@ export class FanOut implements DestinationHost {
     else for (const {number} of grown) this.destinations[number].pump();
   }
 
-  /** The tables that wait for it belong to no partition yet. */
+  /** The dealer's log has no figures by partition, since its tables belong to none yet. */
   #makeDealer(owner: Owner): Dealer {
     return new Dealer(new RunLog(owner, 1, this.options.store.spiller.consider), {
       transit: this.transit,

@@ -280,7 +280,7 @@ export class Producer {
   #asWriter(): Writer {
     const {label, taskId} = this.options;
     return {
-      isAwaited: () => this.#meter.bufferedBytes === 0 && this.#fanOut.hasWaitingReader,
+      isEmptyWhileReaderWaits: () => this.#meter.bufferedBytes === 0 && this.#fanOut.hasWaitingReader,
       fullest: () => {
         const {partition, bytes, peer} = this.#fanOut.fullest();
         const reader = peer === undefined ? 'which has no reader' : `whose reader at ${peer} takes nothing`;

@@ -19,17 +19,17 @@ const SPLIT_BYTES = {least: 1.5 * MiB, most: 4.5 * MiB};
 /** How large an output's runs and pieces are, in one kind of memory. */
 export class RunSizes {
   /** What a run may cost. */
-  readonly run: number;
+  readonly runBytes: number;
   /** So many bytes of rows are enough for a run. */
-  readonly enough: number;
+  readonly enoughBytes: number;
   /** A write of this size or more is not worth gathering. */
-  readonly large: number;
+  readonly largeWriteBytes: number;
   /** A larger piece is split. */
-  readonly piece: number;
+  readonly pieceBytes: number;
   /** The most room in a table that small writes are copied to. */
-  readonly gatheredTable: number;
+  readonly gatheredTableBytes: number;
   /** A larger packed table is cut up, although it could go without a copy. */
-  readonly wholeTable: number;
+  readonly wholeTableBytes: number;
   /** What a piece costs besides its rows: its place in the index, and the padding of its buffers. */
   readonly #pieceOverhead: number;
 
@@ -45,12 +45,15 @@ export class RunSizes {
     const fullPieces = partitions * sizes.piece;
     const rows = Math.min(Math.max(fullPieces * 1.25, 4 * sizes.piece), sizes.run, limit / 4);
     // With thousands of partitions, their overhead would otherwise leave little room for rows.
-    this.run = Math.min(rows + (partitions - 1) * this.#pieceOverhead, limit / 2);
-    this.enough = Math.min(fullPieces / 2, rows);
-    this.large = Math.min(fullPieces, rows) / 2;
-    this.piece = Math.min(Math.max(limit / 32, SPLIT_BYTES.least), SPLIT_BYTES.most, limit);
-    this.gatheredTable = Math.min(limit / 32, 4 * MiB);
-    this.wholeTable = Math.min(sizes.run, device ? limit / 2 : Math.max(limit / 8, Math.min(this.piece, limit / 4)));
+    this.runBytes = Math.min(rows + (partitions - 1) * this.#pieceOverhead, limit / 2);
+    this.enoughBytes = Math.min(fullPieces / 2, rows);
+    this.largeWriteBytes = Math.min(fullPieces, rows) / 2;
+    this.pieceBytes = Math.min(Math.max(limit / 32, SPLIT_BYTES.least), SPLIT_BYTES.most, limit);
+    this.gatheredTableBytes = Math.min(limit / 32, 4 * MiB);
+    this.wholeTableBytes = Math.min(
+      sizes.run,
+      device ? limit / 2 : Math.max(limit / 8, Math.min(this.pieceBytes, limit / 4)),
+    );
   }
 
   /** What the pieces of so many rows cost besides the rows. */

@@ -17,7 +17,7 @@ export class Spool {
   readonly #meter = new Meter();
   readonly #account: Account;
   readonly #log: RunLog;
-  /** Never present, so that nothing waits for it. */
+  /** It counts as having no reader, so that its rows are spilled without a wait. */
   readonly #cursor: Cursor;
   readonly #fail: (error: unknown) => void;
   #batcher: Batcher | undefined;
@@ -28,7 +28,7 @@ export class Spool {
     const meter = this.#meter;
     const fail = (this.#fail = (error) => this.close(about(label, error)));
     const account = (this.#account = store.budget.open({
-      isAwaited: () => false,
+      isEmptyWhileReaderWaits: () => false,
       fullest: () => ({bytes: meter.bufferedBytes, description: `${label}, which is sorting`}),
       gatheredBytes: () => this.#batcher?.gatheredBytes ?? 0,
       flush: () => this.end().catch(fail),
@@ -40,7 +40,7 @@ export class Spool {
     this.#cursor.isPresent = false;
   }
 
-  /** That of the first slice. */
+  /** The shape of the first slice that was added. */
   get shape(): Shape | undefined {
     return this.#batcher?.shape;
   }

@@ -24,18 +24,18 @@ import type {Messages} from './types.js';
 
 /** The next message is pulled while less than this is packed and not yet sent. */
 const WINDOW_BYTES = 8 * MiB;
-/** However large they are, so that one is packed while another travels. */
+/** So many messages may be held whatever their size, so that one is packed while another travels. */
 const WINDOW_MESSAGES = 2;
-/** However small they are. */
+/** The most messages that wait for credit, however small they are. */
 const MAX_UNGRANTED = 64;
-/** Beyond all that and up to this, messages are pulled that the reader is known to have room for. */
+/** Messages that the reader is known to have credit for are pulled beyond those limits, until so much is held. */
 const MAX_HELD_BYTES = 32 * MiB;
 
 /** The messages that one side of a call sends. It pulls and packs them as fast as the reader grants credit. */
 export class Outflow {
   /** Made for the first message, whose shape the others are given. */
   #outbox: Outbox | undefined;
-  /** Until they are taken. */
+  /** The bodies that have been offered, until the sender takes them. */
   readonly #offered = new Queue<Body>();
   readonly #held = {messages: 0, bytes: 0};
   readonly #faults: FaultWatch;

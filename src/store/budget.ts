@@ -10,8 +10,7 @@ const publishStall = publisher('stall');
 
 /** An output, as the budget sees it. */
 export interface Writer {
-  /** Whether it holds no rows while one of its readers waits. */
-  isAwaited(): boolean;
+  isEmptyWhileReaderWaits(): boolean;
   /** Where most of its memory is, for the error when a write stalls. */
   fullest(): {bytes: number; description: string};
   /** What it has reserved for rows that cannot be spilled before `flush()`, which never rejects. */
@@ -51,7 +50,7 @@ export class Account {
   /** Counts bytes that are in memory already, or with a negative amount frees them. Never waits. */
   adjust(bytes: number): void {
     this.used += bytes;
-    this.budget.adjust(bytes);
+    this.budget.count(this, bytes);
   }
 }
 
@@ -70,7 +69,9 @@ export class Budget {
   readonly #requests = new Set<Request>();
   readonly #overdraft: number;
   #used = 0;
+  /** One timer runs while the first request's own output frees nothing, and the other while no output does. */
   #cancelStall = ignore;
+  #cancelDenial = ignore;
 
   constructor(
     readonly limit: number,
@@ -89,6 +90,15 @@ export class Budget {
     return this.#first?.account.writer;
   }
 
+  /** Whether that writer has stalled. */
+  get hasStalled(): boolean {
+    return this.#first?.account.hasStalled ?? false;
+  }
+
+  get #stallTime(): number {
+    return Math.min(STALL_NOTICE, this.stallTimeout / 2);
+  }
+
   get #first(): Request | undefined {
     return this.#requests.values().next().value;
   }
@@ -103,7 +113,7 @@ export class Budget {
     return account;
   }
 
-  /** What the account still counts is freed through it, as before. */
+  /** A closed account may go on freeing the bytes that it still counts. */
   close(account: Account): void {
     this.#accounts.delete(account);
     this.setShare(account, false);
@@ -118,7 +128,7 @@ export class Budget {
 
   /** Takes `bytes` if that needs no wait. */
   tryReserve(account: Account, bytes: number): boolean {
-    const isFree = this.#roomFor(account, this.#requests.size === 0, this.#unusedShares()) >= bytes;
+    const isFree = this.#availableTo(account, this.#requests.size === 0, this.#unusedShares()) >= bytes;
     if (isFree) account.adjust(bytes);
     return isFree;
   }
@@ -126,16 +136,17 @@ export class Budget {
   /** Waits for `wanted` bytes, or at least for half a share. A write that has stalled makes do with `needed`. */
   reserve(account: Account, needed: number, wanted: number): Reservation {
     const request: Request = {account, needed, wanted, admitted: new Deferred()};
-    if (this.#requests.add(request).size === 1) this.#watchForStall();
+    if (this.#requests.add(request).size === 1) this.#startTimers();
     this.#admit();
     this.onWait();
     return {
       admitted: request.admitted.promise,
       cancel: (reason) => {
+        const wasFirst = request === this.#first;
         if (!this.#requests.delete(request)) return;
         request.admitted.reject(reason);
+        if (wasFirst) this.#startTimers();
         this.#admit();
-        this.#watchForStall();
       },
     };
   }
@@ -143,15 +154,16 @@ export class Budget {
   /** To be called when a reader of the account's output has run out of tables. */
   noteWaitingReader(account: Account): void {
     account.hasStalled = false;
-    if (this.#requests.size > 0 && account.writer.isAwaited()) this.#admit();
+    if (this.#requests.size > 0 && account.writer.isEmptyWhileReaderWaits()) this.#admit();
   }
 
-  /** For an account. */
-  adjust(bytes: number): void {
+  /** Only for `Account.adjust()`. */
+  count(account: Account, bytes: number): void {
     this.#used += bytes;
     if (bytes >= 0 || this.#requests.size === 0) return;
+    if (account === this.#first?.account) this.#watchForStall();
+    this.#watchForDenial();
     this.#admit();
-    this.#watchForStall();
   }
 
   /** The writer that has gathered the most, if spilling every run would still leave too little for the first request. */
@@ -175,7 +187,7 @@ export class Budget {
   }
 
   /** An empty budget admits anything, so that what is larger than all of it cannot wait for ever. */
-  #roomFor(account: Account, isInTurn: boolean, unusedShares: number): number {
+  #availableTo(account: Account, isInTurn: boolean, unusedShares: number): number {
     const free = this.limit - this.#used;
     const own = Math.min(this.#unusedShareOf(account), free);
     if (!isInTurn) return own;
@@ -193,34 +205,45 @@ export class Budget {
     let unusedShares = this.#unusedShares();
     for (const request of this.#requests) {
       const {account, wanted} = request;
-      let room = Math.floor(this.#roomFor(account, request === this.#first, unusedShares));
-      if (room < this.#leastFor(request)) {
-        if (!account.writer.isAwaited()) continue;
-        room = Math.max(room, this.#overdraft);
+      let available = Math.floor(this.#availableTo(account, request === this.#first, unusedShares));
+      if (available < this.#leastFor(request)) {
+        if (!account.writer.isEmptyWhileReaderWaits()) continue;
+        available = Math.max(available, this.#overdraft);
       }
-      const bytes = Math.min(room, wanted);
+      const bytes = Math.min(available, wanted);
       unusedShares -= Math.min(this.#unusedShareOf(account), bytes);
       this.#requests.delete(request);
       account.adjust(bytes);
       request.admitted.resolve(bytes);
     }
-    if (first !== this.#first) this.#watchForStall();
+    if (first !== this.#first) this.#startTimers();
   }
 
-  /** Only the first in line is failed, since the memory of its output may be all that the others need. */
+  #startTimers(): void {
+    this.#watchForStall();
+    this.#watchForDenial();
+  }
+
   #watchForStall(): void {
     this.#cancelStall();
     const first = this.#first;
-    if (!first) return void (this.#cancelStall = ignore);
-    const notice = Math.min(STALL_NOTICE, this.stallTimeout / 2);
-    const deny = (): void => first.account.writer.denied(failure('TIMED_OUT', this.#explainStall(this.stallTimeout)));
-    this.#cancelStall = deadline(notice, () => {
+    if (!first) return;
+    this.#cancelStall = deadline(this.#stallTime, () => {
       first.account.hasStalled = true;
-      this.#cancelStall = deadline(this.stallTimeout - notice, deny);
       this.#admit();
-      if (first !== this.#first) return;
-      publishStall(() => ({message: this.#explainStall(notice), bufferedBytes: this.#used}));
       this.onWait();
+    });
+  }
+
+  /** Only the first in line is failed, since the memory of its output may be all that the others need. */
+  #watchForDenial(): void {
+    this.#cancelDenial();
+    const first = this.#first;
+    if (!first) return;
+    const deny = (): void => first.account.writer.denied(failure('TIMED_OUT', this.#explainStall(this.stallTimeout)));
+    this.#cancelDenial = deadline(this.#stallTime, () => {
+      publishStall(() => ({message: this.#explainStall(this.#stallTime), bufferedBytes: this.#used}));
+      this.#cancelDenial = deadline(this.stallTimeout - this.#stallTime, deny);
     });
   }
 

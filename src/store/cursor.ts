@@ -5,19 +5,10 @@ import {type Body, gatherBody, PART_WORDS, type SpilledPieces} from '../table/bo
 import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {sum} from '../util/sizes.js';
-import {
-  type Cut,
-  cutInMemory,
-  type CutLimits,
-  cutOnDisk,
-  findSpilled,
-  runsOnDisk,
-  spansBetween,
-  withFilesOf,
-} from './cut.js';
+import {type Cut, cutInMemory, type CutLimits, cutOnDisk, findSpilled, spansBetween, withFilesOf} from './cut.js';
 import {countBytes} from './owner.js';
 import {runAt} from './position.js';
-import type {Bucket, Progress, RunLog} from './run-log.js';
+import type {Bucket, CursorState, RunLog} from './run-log.js';
 import {PATIENCE} from './spiller.js';
 import type {Transit} from './transit.js';
 
@@ -26,7 +17,7 @@ export interface CursorHost {
   readonly transit: Transit;
   /** Who the bodies go to. */
   readonly peer: string;
-  /** The most that a body of several tables may cost its reader. */
+  /** The most that a body of several tables may cost its reader. With 0, each piece is a body. */
   readonly room: number;
   /** What the pieces' partition is called, if not what their headers say. */
   readonly partition?: number;
@@ -36,7 +27,7 @@ export interface CursorHost {
 }
 
 /** One reader's place in a log. It offers pieces ahead of taking them, and only taking them ties up their memory. */
-export class Cursor implements Progress {
+export class Cursor implements CursorState {
   position: number;
   /** Whether it has a reader. */
   isPresent = true;
@@ -140,7 +131,7 @@ export class Cursor implements Progress {
     const spans = [...spansBetween(log, bucket, this.position, cut.end)];
     const piecesOnDisk = cut.pieces - sum(spans, ({span}) => span.end - span.first);
     if (spans.length === 1 && piecesOnDisk === 0) {
-      const {body, letGo} = spans[0].run.lend(spans[0].span);
+      const {body, letGo} = spans[0].run.bodyOf(spans[0].span);
       this.#pass(cut);
       return {body, done: letGo};
     }
@@ -152,7 +143,7 @@ export class Cursor implements Progress {
       leaveTransit();
     };
     const inMemory = spans.map(({run, span}) => {
-      const {body, letGo} = run.lend(span);
+      const {body, letGo} = run.bodyOf(span);
       // The copy is counted in place of what it is made from.
       letGo();
       return body;
@@ -174,7 +165,7 @@ export class Cursor implements Progress {
   /** Takes over `inMemory`. The first `pieces` of the cut are on disk, and may have gone there after it was made. */
   #load(cut: Cut, pieces: number, inMemory: Body[]): Promise<Body> {
     const {log, bucket, position: start} = this;
-    const runs = runsOnDisk(log, start, cut.end);
+    const runs = log.onDisk.between(bucket.number, start, cut.end);
     const find = async (): Promise<SpilledPieces> => {
       if (cut.spilled?.length === pieces * PART_WORDS) return cut.spilled;
       try {

@@ -5,8 +5,9 @@ import {PART_SIZE, PART_WORDS, type SpilledPieces} from '../table/body.js';
 import {Piece} from '../table/run.js';
 import type {MemoryRun, Span} from './memory-run.js';
 import {pieceAt, positionOf, runAt} from './position.js';
-import type {Bucket, RunLog, SpilledRun} from './run-log.js';
+import type {Bucket, RunLog} from './run-log.js';
 import type {SpillFile} from './spill-file.js';
+import type {SpilledRun} from './spilled-runs.js';
 
 /** The pieces of a bucket from where the last cut ended, up to the position `end`. */
 export interface Cut {
@@ -42,7 +43,7 @@ export function* spansBetween(
   for (let number = Math.max(runAt(start), log.spillMark - 1); number <= runAt(end - 1); number++) {
     const run = log.inMemory(number);
     if (!run) continue;
-    const [first, last] = [start, end].map((position) => run.findRow(bucket.number, pieceAt(position, number)));
+    const [first, last] = [start, end].map((position) => run.findEntry(bucket.number, pieceAt(position, number)));
     for (const span of run.spans(first, last)) yield {number, run, span};
   }
 }
@@ -61,11 +62,11 @@ export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: 
     // A span that is too large is cut into equal parts, so that no scrap of it is left over.
     const parts = Math.ceil(span.bytes / limits.bytes);
     const maxBytes = Math.min(limits.bytes, isLarge ? Infinity : bodyBytes);
-    for (let row = span.first; row < span.end; row++) {
-      const size = run.field(row, Piece.Size);
+    for (let entry = span.first; entry < span.end; entry++) {
+      const size = run.field(entry, Piece.Size);
       const isFull = cut.bytes + size > maxBytes || (parts > 1 && cut.bytes >= span.bytes / parts);
       if (cut.pieces > 0 && (isFull || cut.pieces >= limits.pieces)) return cut;
-      cut.end = positionOf(number, run.field(row, Piece.Number) + 1);
+      cut.end = positionOf(number, run.field(entry, Piece.Number) + 1);
       cut.bytes += size;
       cut.pieces++;
     }
@@ -74,27 +75,16 @@ export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: 
   return cut;
 }
 
-/** The runs on disk from the one at `start` up to the one before `end`, each with its number. */
-export function runsOnDisk(log: RunLog, start: number, end: number, most = Infinity): [number, SpilledRun][] {
-  const runs: [number, SpilledRun][] = [];
-  const last = Math.min(runAt(end - 1), log.spillMark - 1);
-  for (let number = runAt(start); number <= last && runs.length < most; number++) {
-    const run = log.onDisk(number);
-    if (run) runs.push([number, run]);
-  }
-  return runs;
-}
-
 /** Gives nothing if the bucket has no run on disk from `start` on. The cut may turn out to have no pieces. */
 export function cutOnDisk(log: RunLog, bucket: Bucket, start: number, limits: CutLimits): Promise<Cut> | undefined {
-  const runs = runsOnDisk(log, start, bucket.end, MAX_RUNS_IN_QUERY);
+  const runs = log.onDisk.between(bucket.number, start, bucket.end, MAX_RUNS_IN_QUERY);
   if (runs.length === 0) return undefined;
-  const change = runs.findIndex(([, {origin}]) => origin !== runs[0][1].origin);
+  const change = runs.findIndex(({origin}) => origin !== runs[0].origin);
   const maxBytes = Math.min(limits.bytes, limits.bodyBytes(undefined));
   const maxPieces = Math.min(limits.pieces, MAX_SPILLED_PIECES);
   return findSpilled(log, bucket, change < 0 ? runs : runs.slice(0, change), {start, maxBytes, maxPieces}).then(
     (cut) => {
-      const isLastOnDisk = cut.pieces > 0 && runsOnDisk(log, cut.end, bucket.end, 1).length === 0;
+      const isLastOnDisk = cut.pieces > 0 && log.onDisk.between(bucket.number, cut.end, bucket.end, 1).length === 0;
       return (isLastOnDisk && cutInMemory(log, bucket, cut.end, limits, cut)) || cut;
     },
   );
@@ -104,12 +94,12 @@ export function cutOnDisk(log: RunLog, bucket: Bucket, start: number, limits: Cu
 export async function findSpilled(
   log: RunLog,
   bucket: Bucket,
-  runs: readonly [number, SpilledRun][],
+  runs: readonly SpilledRun[],
   {start, maxBytes, maxPieces}: {start: number; maxBytes: number; maxPieces: number},
 ): Promise<Cut> {
-  const [[firstNumber, {origin}]] = runs;
+  const [{number: firstNumber, origin}] = runs;
   const places = new Float64Array(runs.length * 3);
-  runs.forEach(([, {descriptor, offset, pieces}], i) => {
+  runs.forEach(({descriptor, offset, pieces}, i) => {
     places[3 * i] = descriptor;
     places[3 * i + 1] = offset;
     places[3 * i + 2] = pieces;
@@ -118,7 +108,8 @@ export async function findSpilled(
   const query = {runs: places, buckets: log.buckets.length, bucket: bucket.number, first, maxBytes, maxPieces};
   const words = await withFilesOf(runs, () => awaitNative((native) => native.findSpilled(query)));
   const [finished, nextPiece] = words;
-  const end = finished < runs.length ? positionOf(runs[finished][0], nextPiece) : positionOf(runs[finished - 1][0] + 1);
+  const end =
+    finished < runs.length ? positionOf(runs[finished].number, nextPiece) : positionOf(runs[finished - 1].number + 1);
   const spilled = words.subarray(2);
   let bytes = 0;
   for (let at = PART_SIZE; at < spilled.length; at += PART_WORDS) bytes += spilled[at];
@@ -126,14 +117,14 @@ export async function findSpilled(
 }
 
 /** Keeps the files of `runs` open while `read` uses their descriptors, even if the runs are dropped meanwhile. */
-export async function withFilesOf<T>(runs: readonly [number, SpilledRun][], read: () => Promise<T>): Promise<T> {
+export async function withFilesOf<T>(runs: readonly SpilledRun[], read: () => Promise<T>): Promise<T> {
   const files = new Set<SpillFile>();
-  for (const [, {file}] of runs) files.add(file);
+  for (const {file} of runs) files.add(file);
   for (const file of files) file.hold();
   try {
     return await read();
   } catch (error) {
-    throw runs[0][1].file.unreadable(error);
+    throw runs[0].file.unreadable(error);
   } finally {
     for (const file of files) file.letGo();
   }

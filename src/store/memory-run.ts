@@ -4,6 +4,7 @@ import type {Body} from '../table/body.js';
 import {Piece, PIECE_WORDS, type Run} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {ignore} from '../util/async.js';
+import {partitionPoint} from '../util/search.js';
 import {KiB, sum} from '../util/sizes.js';
 import {countBytes, type Owner} from './owner.js';
 
@@ -11,7 +12,7 @@ import {countBytes, type Owner} from './owner.js';
 const RUN_OVERHEAD = 512;
 const LARGE_INDEX_BYTES = 64 * KiB;
 
-/** Pieces that lie one after another in a block, as rows of their run's index. */
+/** Pieces that lie one after another in a block, as entries of their run's index. */
 export interface Span {
   readonly first: number;
   end: number;
@@ -50,7 +51,7 @@ class CountedBlock {
   }
 }
 
-/** A run in memory, whose pieces are dropped as their readers pass them. A row is a piece's place in the index. */
+/** A run in memory, whose pieces are dropped as their readers pass them. An entry is a piece's place in the index. */
 export class MemoryRun {
   readonly shape: Shape;
   /** The bytes of the pieces that have not been dropped. */
@@ -75,10 +76,10 @@ export class MemoryRun {
   ) {
     this.shape = run.shape;
     this.#adopt(run, (bytes) => countBytes(owner, bytes));
-    for (let row = 0; row < this.rows; row++) this.#countBuffered(row, 1);
+    for (let entry = 0; entry < this.entries; entry++) this.#countBuffered(entry, 1);
   }
 
-  get rows(): number {
+  get entries(): number {
     return this.#index.length / PIECE_WORDS;
   }
 
@@ -101,50 +102,53 @@ export class MemoryRun {
     return this.#overhead + sum(this.#blocks, ({pieces, block}) => (pieces > 0 ? block.byteLength : 0));
   }
 
-  /** Whether a copy of the pieces that are left would cost half as much, or less. */
-  get isSparse(): boolean {
-    return this.cost >= 2 * (RUN_OVERHEAD + this.liveBytes + (this.#overhead * this.#livePieces) / this.rows);
+  /** The part of its cost that `compact()` would give back, at least. */
+  get waste(): number {
+    return 1 - (RUN_OVERHEAD + this.liveBytes + (this.#overhead * this.#livePieces) / this.entries) / this.cost;
   }
 
-  field(row: number, field: Piece): number {
-    return this.#index[row * PIECE_WORDS + field];
+  field(entry: number, field: Piece): number {
+    return this.#index[entry * PIECE_WORDS + field];
   }
 
-  bucketOf(row: number): number {
-    return this.field(row, Piece.Partition) % this.buckets;
+  bucketOf(entry: number): number {
+    return this.field(entry, Piece.Partition) % this.buckets;
   }
 
-  /** The first row that is not before the piece `number` of `bucket`. */
-  findRow(bucket: number, number: number): number {
-    let [low, high] = [0, this.rows];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.bucketOf(middle) - bucket || this.field(middle, Piece.Number) - number) < 0) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+  /** The first entry that is not before the piece `number` of `bucket`. */
+  findEntry(bucket: number, number: number): number {
+    return partitionPoint(
+      this.entries,
+      (entry) => (this.bucketOf(entry) - bucket || this.field(entry, Piece.Number) - number) < 0,
+    );
   }
 
-  /** The pieces from row `first` up to `end` that have not been dropped. */
+  /** The pieces from entry `first` up to `end` that have not been dropped. */
   spans(first: number, end: number): Span[] {
     const spans: Span[] = [];
     let last: Span | undefined;
-    for (let row = first; row < end; row++) {
-      if (this.#isDropped[row]) continue;
-      if (last?.end !== row || this.field(row, Piece.Block) !== this.field(row - 1, Piece.Block))
-        spans.push((last = {first: row, end: row, bytes: 0}));
+    for (let entry = first; entry < end; entry++) {
+      if (this.#isDropped[entry]) continue;
+      if (last?.end !== entry || this.field(entry, Piece.Block) !== this.field(entry - 1, Piece.Block))
+        spans.push((last = {first: entry, end: entry, bytes: 0}));
       last.end++;
-      last.bytes += this.field(row, Piece.Size);
+      last.bytes += this.field(entry, Piece.Size);
     }
     return spans;
   }
 
+  /** For each piece that has not been dropped, in order: its bucket and its number. */
+  *livePieces(): Generator<[bucket: number, number: number], void> {
+    for (let entry = 0; entry < this.entries; entry++)
+      if (!this.#isDropped[entry]) yield [this.bucketOf(entry), this.field(entry, Piece.Number)];
+  }
+
   /** The span as a body, without a copy. The caller must release its block, and call `letGo` once that is out of use. */
-  lend({first, end, bytes}: Span): {body: Body; letGo: LetGo} {
+  bodyOf({first, end, bytes}: Span): {body: Body; letGo: LetGo} {
     const counted = this.#blocks[this.field(first, Piece.Block)];
     const {block} = counted;
     let rows = 0;
-    for (let row = first; row < end; row++) rows += this.field(row, Piece.Rows);
+    for (let entry = first; entry < end; entry++) rows += this.field(entry, Piece.Rows);
     const headersEnd = this.field(end - 1, Piece.HeaderOffset) + this.field(end - 1, Piece.HeaderSize);
     const body = {
       block: bytes === block.byteLength ? block.share() : block.slice(this.field(first, Piece.Offset), bytes),
@@ -155,12 +159,12 @@ export class MemoryRun {
     return {body, letGo: counted.hold()};
   }
 
-  /** Drops the pieces from row `first` up to `end`, and returns the bytes of those that were still there. */
+  /** Drops the pieces from entry `first` up to `end`, and returns the bytes of those that were still there. */
   drop(first: number, end: number): number {
     const before = this.liveBytes;
-    for (let row = first; row < end; row++) {
-      if (!this.#isDropped[row]) this.#countBuffered(row, -1);
-      this.#dropRow(row);
+    for (let entry = first; entry < end; entry++) {
+      if (!this.#isDropped[entry]) this.#countBuffered(entry, -1);
+      this.#dropEntry(entry);
     }
     if (this.isEmpty) this.#setOverhead(0);
     return before - this.liveBytes;
@@ -169,7 +173,7 @@ export class MemoryRun {
   /** The pieces that are left are on disk now. */
   evict(): void {
     this.#countSpilled();
-    this.drop(0, this.rows);
+    this.drop(0, this.entries);
     // The index is old enough by now to wait for a full collection. Moved to a new object, it goes with the next minor one.
     const buffer = this.#index.buffer as ArrayBuffer;
     if (buffer.byteLength >= LARGE_INDEX_BYTES) structuredClone(buffer, {transfer: [buffer]});
@@ -177,7 +181,7 @@ export class MemoryRun {
 
   /** Calls `use` with a run of the pieces that are left, in host memory. Readers may take them meanwhile. */
   async withHostRun<T>(use: (run: Run) => Promise<T>): Promise<T> {
-    const isWhole = this.#livePieces === this.rows && !this.device;
+    const isWhole = this.#livePieces === this.entries && !this.device;
     const {run, letGo} = isWhole ? this.#share() : this.#snapshot();
     let {blocks} = run;
     try {
@@ -207,13 +211,13 @@ export class MemoryRun {
     if (this.isEmpty) return run.blocks[0].release();
     if (device !== this.device) {
       this.#countSpilled();
-      for (let row = 0; row < this.rows; row++) if (!this.#isDropped[row]) this.#countBuffered(row, -1);
+      for (let entry = 0; entry < this.entries; entry++) if (!this.#isDropped[entry]) this.#countBuffered(entry, -1);
       this.#isParked = true;
     }
     const wasDropped = this.#isDropped;
     for (const block of this.#blocks) block.dropPieces(block.pieces);
     this.#adopt(run, count);
-    snapshot.rows.forEach((oldRow, row) => wasDropped[oldRow] && this.#dropRow(row));
+    snapshot.entries.forEach((oldEntry, entry) => wasDropped[oldEntry] && this.#dropEntry(entry));
   }
 
   /** The run as it is, without a copy of its index. */
@@ -226,40 +230,40 @@ export class MemoryRun {
     };
   }
 
-  /** The pieces that are left, as a run with a block for each span. `rows` are their rows in this one. */
-  #snapshot(): {run: Run; rows: number[]; letGo: LetGo} {
-    const spans = this.spans(0, this.rows);
-    const lent = spans.map((span) => this.lend(span));
+  /** The pieces that are left, as a run with a block for each span. `entries` are their entries in this one. */
+  #snapshot(): {run: Run; entries: number[]; letGo: LetGo} {
+    const spans = this.spans(0, this.entries);
+    const cutOut = spans.map((span) => this.bodyOf(span));
     const index = new Float64Array(this.#livePieces * PIECE_WORDS);
-    const rows: number[] = [];
+    const entries: number[] = [];
     let headerOffset = 0;
     spans.forEach(({first, end}, block) => {
-      index.set(this.#index.subarray(first * PIECE_WORDS, end * PIECE_WORDS), rows.length * PIECE_WORDS);
-      for (let row = first; row < end; row++) {
-        const at = (rows.push(row) - 1) * PIECE_WORDS;
+      index.set(this.#index.subarray(first * PIECE_WORDS, end * PIECE_WORDS), entries.length * PIECE_WORDS);
+      for (let entry = first; entry < end; entry++) {
+        const at = (entries.push(entry) - 1) * PIECE_WORDS;
         index[at + Piece.Block] = block;
         index[at + Piece.Offset] -= this.field(first, Piece.Offset);
         index[at + Piece.HeaderOffset] = headerOffset;
         headerOffset += index[at + Piece.HeaderSize];
       }
     });
-    const headers = new Uint8Array(Buffer.concat(lent.map(({body}) => body.headers)));
+    const headers = new Uint8Array(Buffer.concat(cutOut.map(({body}) => body.headers)));
     return {
-      run: {shape: this.shape, blocks: lent.map(({body}) => body.block), index, headers},
-      rows,
-      letGo: () => lent.forEach(({letGo}) => letGo()),
+      run: {shape: this.shape, blocks: cutOut.map(({body}) => body.block), index, headers},
+      entries,
+      letGo: () => cutOut.forEach(({letGo}) => letGo()),
     };
   }
 
   #adopt({blocks, index, headers}: Run, count: (bytes: number) => void): void {
     [this.#index, this.#headers] = [index, headers];
-    this.#isDropped = new Uint8Array(this.rows);
+    this.#isDropped = new Uint8Array(this.entries);
     this.#blocks = blocks.map((block) => new CountedBlock(block, count));
-    this.#livePieces = this.rows;
+    this.#livePieces = this.entries;
     this.liveBytes = 0;
-    for (let row = 0; row < this.rows; row++) {
-      this.#blocks[this.field(row, Piece.Block)].pieces++;
-      this.liveBytes += this.field(row, Piece.Size);
+    for (let entry = 0; entry < this.entries; entry++) {
+      this.#blocks[this.field(entry, Piece.Block)].pieces++;
+      this.liveBytes += this.field(entry, Piece.Size);
     }
     const overhead = RUN_OVERHEAD + index.byteLength + headers.length;
     this.#setOverhead(0);
@@ -273,25 +277,25 @@ export class MemoryRun {
     if (change !== 0) this.#countOverhead(change);
   }
 
-  #dropRow(row: number): void {
-    if (this.#isDropped[row]) return;
-    this.#isDropped[row] = 1;
+  #dropEntry(entry: number): void {
+    if (this.#isDropped[entry]) return;
+    this.#isDropped[entry] = 1;
     this.#livePieces--;
-    this.liveBytes -= this.field(row, Piece.Size);
-    this.#blocks[this.field(row, Piece.Block)].dropPieces(1);
+    this.liveBytes -= this.field(entry, Piece.Size);
+    this.#blocks[this.field(entry, Piece.Block)].dropPieces(1);
   }
 
-  #countBuffered(row: number, sign: 1 | -1): void {
+  #countBuffered(entry: number, sign: 1 | -1): void {
     if (!this.#isParked)
-      this.owner.partitions?.buffer(this.field(row, Piece.Partition), sign * this.field(row, Piece.Size));
+      this.owner.partitions?.buffer(this.field(entry, Piece.Partition), sign * this.field(entry, Piece.Size));
   }
 
   /** Once only, when the pieces leave the memory that they were written in. */
   #countSpilled(): void {
     if (this.#isParked) return;
     const {partitions} = this.owner;
-    for (let row = 0; partitions && row < this.rows; row++)
-      if (!this.#isDropped[row]) partitions.spill(this.field(row, Piece.Partition), this.field(row, Piece.Size));
+    for (let entry = 0; partitions && entry < this.entries; entry++)
+      if (!this.#isDropped[entry]) partitions.spill(this.field(entry, Piece.Partition), this.field(entry, Piece.Size));
     this.owner.spilled(this.liveBytes);
   }
 }

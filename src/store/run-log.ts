@@ -1,18 +1,13 @@
-import type {Device} from '../native/device.js';
 import {Piece, type Run} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {MemoryRun} from './memory-run.js';
 import type {Owner} from './owner.js';
 import {pieceAt, positionOf, runAt} from './position.js';
-import type {RunOnDisk} from './spill-file.js';
 import type {SpillSpace} from './spill-space.js';
-
-export interface SpilledRun extends RunOnDisk {
-  readonly origin: Device | undefined;
-}
+import {SpilledRuns} from './spilled-runs.js';
 
 /** What a log knows of a cursor. */
-export interface Progress {
+export interface CursorState {
   /** Every piece of its bucket before this position has been taken. */
   readonly position: number;
   /** Whether its reader is there and keeps taking pieces, so that what it has yet to take should stay in memory. */
@@ -23,7 +18,7 @@ export interface Progress {
   noteWait(time: number): void;
 }
 
-const NO_CURSORS: readonly Progress[] = [];
+const NO_CURSORS: readonly CursorState[] = [];
 
 /** The pieces that one reader gets, or under a broadcast, every reader. */
 export class Bucket {
@@ -52,12 +47,9 @@ export class RunLog {
   shape: Shape | undefined;
   /** No run from this one on has been spilled, or is being. */
   spillMark = 0;
-  /** Both in the order of their numbers. A run in memory leaves with its last piece. */
+  readonly onDisk: SpilledRuns;
+  /** In the order of their numbers. A run leaves with its last piece. */
   readonly #inMemory = new Map<number, MemoryRun>();
-  readonly #onDisk = new Map<number, SpilledRun>();
-  /** For each run, how many buckets have their floor in it. Those before the first such run have been passed by all. */
-  readonly #floors = new Map<number, number>();
-  #first = 0;
   #end = 0;
 
   /** `onChange` hears when it may have more, or less, to spill. */
@@ -67,6 +59,7 @@ export class RunLog {
     private readonly onChange: (log: RunLog) => void,
   ) {
     this.buckets = Array.from({length: buckets}, (_, number) => new Bucket(number));
+    this.onDisk = new SpilledRuns(buckets);
   }
 
   get hasRunsInMemory(): boolean {
@@ -77,10 +70,6 @@ export class RunLog {
     return this.#inMemory.get(number);
   }
 
-  onDisk(number: number): SpilledRun | undefined {
-    return this.#onDisk.get(number);
-  }
-
   /** Takes over `made`, and returns the buckets that have new pieces. */
   append(made: Run, origin = made.blocks.at(0)?.device): Bucket[] {
     if (made.index.length === 0) return [];
@@ -89,17 +78,17 @@ export class RunLog {
     this.shape = made.shape;
     this.#inMemory.set(number, run);
     const grown: Bucket[] = [];
-    for (let row = 0; row < run.rows; row++) {
-      const bucket = this.buckets[run.bucketOf(row)];
-      const [position, bytes] = [positionOf(number, row), run.field(row, Piece.Size)];
+    for (let entry = 0; entry < run.entries; entry++) {
+      const bucket = this.buckets[run.bucketOf(entry)];
+      const [position, bytes] = [positionOf(number, entry), run.field(entry, Piece.Size)];
       if (bucket !== grown.at(-1)) {
         for (const cursor of bucket.cursors) cursor.skip(bucket.end, position);
-        if (bucket.isEmpty) this.#countFloor((bucket.floor = position), 1);
+        if (bucket.isEmpty) bucket.floor = position;
         grown.push(bucket);
       }
       bucket.end = position + 1;
       bucket.bytes += bytes;
-      this.owner.partitions?.count(run.field(row, Piece.Partition), run.field(row, Piece.Rows), 1, bytes);
+      this.owner.partitions?.count(run.field(entry, Piece.Partition), run.field(entry, Piece.Rows), 1, bytes);
     }
     for (const bucket of grown) if (bucket.expected === 0 && bucket.cursors.length === 0) this.trim(bucket);
     this.onChange(this);
@@ -152,8 +141,11 @@ export class RunLog {
     try {
       const place = await run.withHostRun((onHost) => file.append(onHost, this.buckets.length));
       if (!this.#inMemory.delete(number)) return bytes;
-      file.hold();
-      this.#onDisk.set(number, {...place, origin: run.origin});
+      const ends = Array.from(run.livePieces(), ([bucket, piece]): [number, number] => [
+        bucket,
+        positionOf(number, piece + 1),
+      ]);
+      this.onDisk.add({...place, number, origin: run.origin}, ends);
       run.evict();
       this.onChange(this);
       return bytes;
@@ -165,25 +157,13 @@ export class RunLog {
   #raiseFloor(bucket: Bucket, floor: number): void {
     const old = bucket.floor;
     bucket.floor = floor;
-    this.#countFloor(old, -1);
-    if (!bucket.isEmpty) this.#countFloor(floor, 1);
     for (let number = Math.max(runAt(old), this.spillMark - 1); number <= runAt(floor - 1); number++) {
       const run = this.#inMemory.get(number);
       if (!run) continue;
-      const rowAt = (position: number): number => run.findRow(bucket.number, pieceAt(position, number));
-      run.drop(rowAt(old), rowAt(floor));
+      const entryAt = (position: number): number => run.findEntry(bucket.number, pieceAt(position, number));
+      run.drop(entryAt(old), entryAt(floor));
       if (run.isEmpty) this.#inMemory.delete(number);
     }
-    for (; this.#first < this.#end && !this.#floors.has(this.#first); this.#first++) {
-      this.#onDisk.get(this.#first)?.file.letGo();
-      this.#onDisk.delete(this.#first);
-    }
-  }
-
-  #countFloor(position: number, change: 1 | -1): void {
-    const run = runAt(position);
-    const count = (this.#floors.get(run) ?? 0) + change;
-    if (count > 0) this.#floors.set(run, count);
-    else this.#floors.delete(run);
+    this.onDisk.dropBefore(bucket.number, floor);
   }
 }

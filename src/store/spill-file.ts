@@ -15,7 +15,7 @@ export interface Quota {
   used: number;
 }
 
-/** Where a run is on disk, which is all that stays in memory of it. */
+/** Where a run is on disk. */
 export interface RunOnDisk {
   readonly file: SpillFile;
   readonly descriptor: number;

@@ -12,6 +12,9 @@ export const PATIENCE = 1000;
 /** Time is counted in ticks, so that a pause of our own is not charged to a reader. */
 const TICK = 125;
 
+/** A run is compacted if that gives back this part of its cost; the second is for when a write could only time out. */
+const LEAST_WASTE = {usually: 0.5, whenStalled: 0.05};
+
 const publishSpill = publisher('spill');
 
 interface Victim {
@@ -90,19 +93,20 @@ export class Spiller {
 
   /** Those that would free the most come first. */
   #chooseVictims(): Victim[] {
+    const leastWaste = this.budget.hasStalled ? LEAST_WASTE.whenStalled : LEAST_WASTE.usually;
     const victims = Array.from(this.#logs, (log) => {
-      const runs = [...log.spillable()].filter(([, run]) => (this.space ? !run.isParked : run.isSparse));
+      const runs = [...log.spillable()].filter(([, run]) => (this.space ? !run.isParked : run.waste >= leastWaste));
       return {log, runs, cost: sum(runs, ([, {cost}]) => cost)};
     });
     return victims.filter(({cost}) => cost > 0).sort((a, b) => b.cost - a.cost);
   }
 
-  /** The host has room for as much again as the budget, for runs from a device. */
+  /** Compacts, parks or spills `run`. Parked runs may take as much of the host's memory again as the budget. */
   async #free(log: RunLog, number: number, run: MemoryRun): Promise<void> {
     const {label: owner} = log.owner;
     const bytes = run.liveBytes;
     if (run.isEmpty) return;
-    if (!this.space || run.isSparse) return run.compact();
+    if (!this.space || run.waste >= LEAST_WASTE.usually) return run.compact();
     if (run.device && this.#parkedBytes + run.cost <= this.budget.limit) {
       await run.park((change) => (this.#parkedBytes += change));
       return publishSpill(() => ({owner, bytes, to: 'host'}));

@@ -38,7 +38,8 @@ export class Store {
     );
     this.stallTimeout = requireAmount('stallTimeout', options.stallTimeout ?? 60_000, 1);
     this.budget = new Budget(
-      requireAmount('memoryLimit', options.memoryLimit ?? 256 * MiB, 1),
+      // Shares of an infinite limit could not be subtracted from it.
+      Math.min(requireAmount('memoryLimit', options.memoryLimit ?? 256 * MiB, 1), Number.MAX_SAFE_INTEGER),
       // A write is not stalled while spilling has yet to have its turn.
       this.stallTimeout + (spill ? 2 * PATIENCE : 0),
       () => this.spiller.relieve(),

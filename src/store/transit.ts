@@ -10,6 +10,8 @@ interface Peer {
   bytes: number;
   /** What each waits for, in the order in which they asked. */
   readonly waiting: Map<() => void, number>;
+  /** Set while the first of them is called back, so that it may go ahead of the others. */
+  isCallingBack?: boolean;
 }
 
 /**
@@ -28,13 +30,13 @@ export class Transit {
 
   /** Gives nothing if `peer` has too much on its way, and then calls `retry` when it is that caller's turn. */
   admit(peer: string, bytes: number, retry?: () => void): LetGo | undefined {
-    const state = this.#peers.get(peer) ?? {bytes: 0, waiting: new Map<() => void, number>()};
-    const [first = retry] = state.waiting.keys();
-    if (first !== retry || !this.#hasRoom(state, bytes)) {
+    const state: Peer = this.#peers.get(peer) ?? {bytes: 0, waiting: new Map<() => void, number>()};
+    const isInTurn = state.isCallingBack === true || state.waiting.size === 0;
+    state.isCallingBack = false;
+    if (!isInTurn || !this.#hasRoom(state, bytes)) {
       if (retry) state.waiting.set(retry, bytes);
       return undefined;
     }
-    if (retry) state.waiting.delete(retry);
     this.#peers.set(peer, state);
     // One more than its size, since a body may have no bytes.
     state.bytes += bytes + 1;
@@ -54,10 +56,10 @@ export class Transit {
   #wake(peer: Peer): void {
     for (const [retry, bytes] of peer.waiting) {
       if (!this.#hasRoom(peer, bytes)) return;
-      const before = peer.bytes;
+      peer.waiting.delete(retry);
+      peer.isCallingBack = true;
       retry();
-      // Its stream has closed meanwhile.
-      if (peer.bytes === before) peer.waiting.delete(retry);
+      peer.isCallingBack = false;
     }
   }
 }

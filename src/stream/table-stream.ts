@@ -1,6 +1,6 @@
 import type {Schema} from 'apache-arrow';
 import {afterCollecting} from '../native/collector.js';
-import {HANDS_OVER} from '../table/inputs.js';
+import {handingOver} from '../table/inputs.js';
 import type {PackedTable} from '../table/packed-table.js';
 import {abortable, signalOf, type WaitOptions} from '../util/async.js';
 import type {Inbox} from './inbox.js';
@@ -70,6 +70,7 @@ export class InboxStream implements TableStream {
         return this;
       },
     };
-    return Object.assign(iterator, {[HANDS_OVER]: true});
+    handingOver.add(iterator);
+    return iterator;
   }
 }

@@ -1,4 +1,5 @@
 import type {Dictionary} from 'apache-arrow';
+import {partitionPoint} from '../util/search.js';
 import {bytesOf} from '../util/sizes.js';
 import type {Column} from './columns.js';
 import type {LayoutNode} from './layout.js';
@@ -57,12 +58,6 @@ export class DictionaryChunks<Chunk extends {readonly length: number}> {
   /** -1 for an index that is outside the dictionary, and stays outside any part of it. */
   #chunkOf(index: number): number {
     if (index < 0 || index >= this.#values) return -1;
-    let [low, high] = [0, this.#chunks.length - 1];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (this.#starts[middle + 1] <= index) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return partitionPoint(this.#chunks.length, (chunk) => this.#starts[chunk + 1] <= index);
   }
 }

@@ -23,8 +23,8 @@ export interface SliceOptions {
 /** The method by which an object of ours offers its rows. */
 export const AS_SLICE = Symbol('asSlice');
 
-/** Marks an iterator that hands each table to its caller alone, so that we may free those that we have pulled. */
-export const HANDS_OVER = Symbol('handsOver');
+/** The iterators that hand each table to their caller alone, so that we may free those that we have pulled. */
+export const handingOver = new WeakSet<object>();
 
 /** Where the stand-in for a table keeps its pinned slices. */
 const PINNED = Symbol('pinned');
@@ -64,6 +64,7 @@ export function slicesInMemory(input: unknown, trims = false): Slice[] | undefin
  */
 export function pinned<Input>(input: Input, pins: Pins, {trims}: SliceOptions = {}): Input {
   if (Array.isArray(input)) return (input as unknown[]).map((item) => pinned(item, pins, {trims})) as Input;
+  if (input instanceof Uint8Array) return pins.addBytes(input) as Input;
   if (!isObject(input) || PINNED in input) return input;
   try {
     if (!(AS_SLICE in input) && !batchesOf(input).some(({data}) => mayHaveLentBuffers(data))) return input;
@@ -87,10 +88,10 @@ export async function withSlices<T>(
   use: (slices: Slice[]) => Promise<T>,
   options: SliceOptions = {},
 ): Promise<T> {
-  const given = trySlices(input, options);
-  if (!given) throw invalid('the input', TABLE, input);
   const pins = new Pins();
   try {
+    const given = trySlices(input instanceof Uint8Array ? pins.addBytes(input) : input, options);
+    if (!given) throw invalid('the input', TABLE, input);
     const slices = Array.isArray(given) ? given.map((slice) => pins.add(slice)) : [];
     if (!Array.isArray(given)) for await (const slice of given) slices.push(slice);
     return await use(slices);
@@ -143,7 +144,7 @@ async function* slicesOfPinned(input: Tables, options: SliceOptions): AsyncGener
 }
 
 export function freeIfHandedOver(iterator: object, item: unknown): void {
-  if (HANDS_OVER in iterator) (item as PackedTable).free();
+  if (handingOver.has(iterator)) (item as PackedTable).free();
 }
 
 export function asInput(slice: Slice): TableInput {

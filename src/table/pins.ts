@@ -23,6 +23,13 @@ export class Pins {
     return {...slice, columns: own.columns, table: own.table};
   }
 
+  /** The same bytes, readable until `release()`. */
+  addBytes<View extends ArrayBufferView | undefined>(view: View): View | Uint8Array {
+    // The views of a table that has been freed already are empty.
+    const lender = view?.byteLength ? Block.behind(view) : undefined;
+    return view && lender ? new Uint8Array(this.#pin(lender).expose(), view.byteOffset, view.byteLength) : view;
+  }
+
   /** For an operation that may be forgotten before it can call `release()`. */
   leaveToCollector(): void {
     for (const block of this.#blocks?.values() ?? []) block.expose();
@@ -39,16 +46,11 @@ export class Pins {
   }
 
   #viewAgain(column: Column): Column {
-    const again = (view: ArrayBufferView | undefined): ArrayBufferView | undefined => {
-      // The views of a table that has been freed already are empty.
-      const lender = view?.byteLength ? Block.behind(view) : undefined;
-      return view && lender ? new Uint8Array(this.#pin(lender).expose(), view.byteOffset, view.byteLength) : view;
-    };
     return {
       ...column,
-      validity: again(column.validity),
-      slots: again(column.slots),
-      data: column.data.map(again),
+      validity: this.addBytes(column.validity),
+      slots: this.addBytes(column.slots),
+      data: column.data.map((part) => this.addBytes(part)),
       children: column.children.map((child) => this.#viewAgain(child)),
     };
   }

@@ -1,7 +1,7 @@
 // What outputs may hold together, and how they get on with each other.
 import test from 'ava';
 import {broadcast, roundRobin} from 'gpu-exchange';
-import {exchangeFor, until, writeAll} from '../support/helpers/exchange.js';
+import {exchangeFor, hasSettled, until, writeAll} from '../support/helpers/exchange.js';
 import {withCluster} from '../support/helpers/fake-cluster.js';
 import {countIds} from '../support/helpers/spill.js';
 import {idsOnly, KiB, MiB, sequence} from '../support/helpers/tables.js';
@@ -54,3 +54,38 @@ test.serial('what is read from disk for a peer that has stopped does not grow wi
     t.deepEqual(await Promise.all(sources.map((source) => countIds(source))), Array(32).fill(2 * MiB));
   }),
 );
+
+test('a neighbour that keeps freeing memory does not keep a write from the shares that lie idle', async (t) => {
+  const {output, read} = await exchangeFor(t, {memoryLimit: 16 * MiB, spill: false});
+  const {schema} = idsOnly(0);
+  const [task, neighbour] = [output({schema}), output({taskId: 'neighbour', schema})];
+  const sources = [read({bufferBytes: 1}), read({taskId: 'neighbour'})];
+  await Promise.all(sources.map((source) => source.schema()));
+  const writing = writeAll(task, idsOnly(15 * MiB));
+  const tables = sources[1][Symbol.asyncIterator]();
+  while (!(await hasSettled(writing))) await neighbour.write(idsOnly(64)).then(() => tables.next());
+  t.is(await countIds(sources[0]), 3.75 * MiB);
+});
+
+test('without spilling, unread rows may fill most of the limit, however they are mixed with those that are read', async (t) => {
+  const {output, read} = await exchangeFor(t, {memoryLimit: 8 * MiB, spill: false, stallTimeout: 10_000});
+  const task = output({partitioning: roundRobin(96)});
+  const count = (partition) => countIds(read({partition}), partition, 96);
+  const early = sequence(32).map((i) => count(3 * i));
+  await writeAll(task, idsOnly(9 * MiB));
+  const late = sequence(96).filter((partition) => partition % 3 > 0);
+  t.deepEqual(await Promise.all([...early, ...late.map(count)]), Array(96).fill(24 * KiB));
+});
+
+test('small writes are gathered under an infinite limit', async (t) => {
+  const {output, read} = await exchangeFor(t, {memoryLimit: Infinity});
+  const task = output({schema: idsOnly(0).schema});
+  const source = read({bufferBytes: Infinity});
+  await source.schema();
+  await writeAll(
+    task,
+    sequence(2000).map((i) => idsOnly(64, 16 * i)),
+  );
+  t.is(await countIds(source), 32_000);
+  t.true(task.stats().tables < 1000);
+});

@@ -5,7 +5,7 @@ import {syncBuiltinESMExports} from 'node:module';
 import {tmpdir} from 'node:os';
 import {Dictionary, Int16, RecordBatch, makeData, Schema, Struct, Utf8} from 'apache-arrow';
 import test from 'ava';
-import {arbitrary, broadcast, ExchangeSource, hash, partition, roundRobin} from 'gpu-exchange';
+import {arbitrary, broadcast, byColumn, ExchangeSource, hash, partition, roundRobin} from 'gpu-exchange';
 import {exchangeFor, nodeFor, reasonOf, TRANSPORTS, until, writeAll} from '../support/helpers/exchange.js';
 import {randomFrom} from '../support/helpers/fake-network.js';
 import {groupFor} from '../support/helpers/group.js';
@@ -194,6 +194,23 @@ test('a reader that always lags leaves files behind that are closed, so it stays
   await task.end();
   t.true(task.stats().spilledBytes > 30 * MiB);
   t.is(rows + (await countIds(source, rows)), 10 * MiB);
+});
+
+test('one row that is read last keeps only its own file', async (t) => {
+  const {output, read} = await spillingFor(t, {memoryLimit: 512 * KiB, limit: 8 * MiB});
+  const task = output({partitioning: byColumn('id', 2)});
+  await task.write(idsOnly(4, 1));
+  const zeros = idsOnly(MiB);
+  zeros.getChild('id').toArray().fill(0);
+  await task.write([zeros, zeros, zeros]);
+  const source = read({bufferBytes: 1})[Symbol.asyncIterator]();
+  for (let [written, rows] = [3, 0]; written < 24; written++) {
+    await task.write(zeros);
+    while (rows < ((written - 2) * MiB) / 4) rows += (await source.next()).value.numRows;
+  }
+  await task.end();
+  t.true(task.stats().spilledBytes > 16 * MiB);
+  t.deepEqual(await readIds(read({partition: 1})), [1]);
 });
 
 test('the ranks of a group may shuffle everything before they read', async (t) => {

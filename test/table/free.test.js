@@ -1,5 +1,5 @@
 // PackedTable.free() ends one table at once, and touches nothing else.
-import {Dictionary, Int16, Table, tableFromIPC, Utf8} from 'apache-arrow';
+import {Binary, Dictionary, Int16, Table, tableFromIPC, tableToIPC, Utf8} from 'apache-arrow';
 import test from 'ava';
 import {concat, PackedTable, partition, roundRobin, RpcClient, RpcServer, toIPCStream} from 'gpu-exchange';
 import {addon} from '../../dist/internals.js';
@@ -62,12 +62,18 @@ const OPERATIONS = {
 };
 
 for (const [name, operation] of Object.entries(OPERATIONS)) {
-  test.serial(`${name} finishes with a table, or a batch of it, that is freed meanwhile`, async (t) => {
+  test.serial(`${name} finishes with a table, or a view of it, that is freed meanwhile`, async (t) => {
     const rows = numbered(100_000);
-    for (const inputOf of [(table) => table, (table) => table.toArrow(), (table) => new Table(table.toArrow())]) {
+    const inCell = tableOf({bytes: [[tableToIPC(rows)], new Binary()]});
+    for (const [contents, inputOf] of [
+      [rows, (table) => table],
+      [rows, (table) => table.toArrow()],
+      [rows, (table) => new Table(table.toArrow())],
+      [inCell, (table) => table.toArrow().getChild('bytes').get(0)],
+    ]) {
       const [exchange, [group], node] = await Promise.all([exchangeFor(t), groupFor(t, 1), nodeFor(t)]);
       new RpcServer(node, {doExchange: (_, input) => input});
-      const table = await PackedTable.from(rows);
+      const table = await PackedTable.from(contents);
       const ids = operation({...exchange, group, client: new RpcClient(node, node.address)}, inputOf(table));
       table.free();
       // The next block of this size would be the freed one.
