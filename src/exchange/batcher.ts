@@ -84,7 +84,7 @@ export class Batcher {
     const gatherer = this.#gatherer;
     const sizes = this.#sizesFor(undefined);
     if (slice.rows === 0) return true;
-    if (this.shape.hasDictionary || slice.device || gatherer.device) return false;
+    if (this.#stopped || this.shape.hasDictionary || slice.device || gatherer.device) return false;
     if (slice.bytes >= Math.min(COPIED_AT_ONCE, sizes.largeWriteBytes) || !this.#tryAppend(slice, sizes)) return false;
     this.host.meter.count(slice.rows, 0, 0);
     this.#recentBytes += slice.bytes;
