@@ -40,10 +40,10 @@ class HostPool final : public Pool {
   BufferRef allocate(size_t size) override {
     const size_t wanted = sizeClass(size);
     const std::scoped_lock lock(mutex_);
-    const auto shelf = shelves_.lower_bound(wanted);
-    const bool reusable = shelf != shelves_.end() && shelf->first <= wanted + (wanted / 8);
+    const auto list = freeLists_.lower_bound(wanted);
+    const bool reusable = list != freeLists_.end() && list->first <= wanted + (wanted / 8);
     if (!reusable) evict(wanted, kCacheSlack);
-    const auto [data, capacity] = reusable ? take(shelf) : std::pair(pages_.obtain(wanted), wanted);
+    const auto [data, capacity] = reusable ? take(list) : std::pair(pages_.obtain(wanted), wanted);
     usage_.inUse += capacity;
     return std::make_shared<Buffer>(*this, data, size, capacity);
   }
@@ -55,14 +55,14 @@ class HostPool final : public Pool {
   }
 
  private:
-  /// Free blocks by capacity, the warmest last. No shelf is empty.
-  using Shelves = std::map<size_t, std::vector<uint8_t*>>;
+  /// Free blocks by capacity, the warmest last. No list is empty.
+  using FreeLists = std::map<size_t, std::vector<uint8_t*>>;
 
   void recycle(uint8_t* data, size_t capacity, Fences) noexcept override {
     std::unique_lock lock(mutex_);
     usage_.inUse -= capacity;
     if (usage_.cached + capacity <= kCacheLimit) {
-      shelves_[capacity].push_back(data);
+      freeLists_[capacity].push_back(data);
       usage_.cached += capacity;
       return;
     }
@@ -70,10 +70,10 @@ class HostPool final : public Pool {
     pages_.surrender(data, capacity);
   }
 
-  std::pair<uint8_t*, size_t> take(Shelves::iterator shelf) {
-    const std::pair block(shelf->second.back(), shelf->first);
-    shelf->second.pop_back();
-    if (shelf->second.empty()) shelves_.erase(shelf);
+  std::pair<uint8_t*, size_t> take(FreeLists::iterator list) {
+    const std::pair block(list->second.back(), list->first);
+    list->second.pop_back();
+    if (list->second.empty()) freeLists_.erase(list);
     usage_.cached -= block.second;
     leastCached_ = std::min(leastCached_, usage_.cached);
     return block;
@@ -82,7 +82,7 @@ class HostPool final : public Pool {
   void evict(size_t bytes, size_t floor) {
     for (size_t freed = 0; freed < bytes && usage_.cached > floor;) {
       const auto fullest =
-          std::ranges::max_element(shelves_, {}, [](const auto& shelf) { return shelf.first * shelf.second.size(); });
+          std::ranges::max_element(freeLists_, {}, [](const auto& list) { return list.first * list.second.size(); });
       const auto [data, capacity] = take(fullest);
       pages_.surrender(data, capacity);
       freed += capacity;
@@ -91,7 +91,7 @@ class HostPool final : public Pool {
 
   mutable std::mutex mutex_;
   HostPages pages_;
-  Shelves shelves_;
+  FreeLists freeLists_;
   Usage usage_;
   /// Since the last trim().
   size_t leastCached_ = 0;

@@ -35,7 +35,7 @@ struct BodyPart {
 };
 
 /// Copies the parts into one block. `headers` has those of the parts that are in memory. With `joins`, a partition's
-/// small pieces become one table; the block keeps its size, which has been announced, and ends in zeros.
+/// small pieces become one table; the block keeps its size, which has been offered, and ends in zeros.
 Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes headers, bool joins);
 
 /// The tables of a body that may have come from a peer, each with its slice of `block`. Throws CORRUPT_DATA unless the

@@ -20,10 +20,10 @@ export class Gatherer {
   /** The table that is growing in place. */
   #open: {capacity: number; bytes: number} | undefined;
 
-  /** `placement` is given if it can refuse a row, which must fail the write that brought it. */
+  /** `check` is a placement that may refuse a row. */
   constructor(
     private readonly shape: Shape,
-    readonly placement: NativePlacement | undefined,
+    private readonly check: NativePlacement | undefined,
     private readonly meter: Meter,
   ) {}
 
@@ -47,7 +47,7 @@ export class Gatherer {
   append(slice: Slice, capacity = 0): boolean {
     const {words, objects} = flattenForNow(slice);
     const bytes = callNative((native) => {
-      this.#builder ??= native.createBuilder(toJob(this.shape, [], {placement: this.placement}));
+      this.#builder ??= native.createBuilder(toJob(this.shape, [], {placement: this.check}));
       return native.appendRows(this.#builder, words, objects, capacity);
     });
     if (bytes < 0) return false;

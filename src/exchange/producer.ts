@@ -287,7 +287,7 @@ export class Producer {
         return {bytes, description: `${label}, partition ${partition}, ${reader}`};
       },
       gatheredBytes: () => this.#batcher?.gatheredBytes ?? 0,
-      flush: async () => this.#batcher?.flush().catch((error: unknown) => this.abort(error)),
+      flush: async () => this.#batcher?.flush().catch(ignore),
       denied: (reason) => {
         const error = about(label, reason, {taskId});
         this.abort(error, error);
