@@ -5,7 +5,7 @@ import {cpus} from 'node:os';
 import {join} from 'node:path';
 import {root} from '../scripts/lib/run.js';
 import {chart} from './chart.js';
-import {CONTESTS, ourShuffle} from './contests.js';
+import {CONTESTS, ourShuffle, PASSES} from './contests.js';
 import {COSTS} from './costs.js';
 import {COUNTS} from './counts.js';
 import {median} from './data.js';
@@ -87,6 +87,12 @@ const DELAYS = [
     10,
     () => ourShuffle(makeData('ints', 2 ** 23, 262_144).path, count, 262_144).delay,
   ]),
+  [
+    'Delay of the event loop in a shuffle, 1,000 partitions on one rank, 99th percentile',
+    10,
+    () =>
+      output([...programOf('ours', 'shuffle'), makeData('ints', 2 ** 23, 262_144).path, 1000, 262_144, PASSES]).delay,
+  ],
   [
     'Delay of a lone small batch, 95th percentile',
     10,
