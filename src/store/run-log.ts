@@ -1,3 +1,4 @@
+import type {Device} from '../native/device.js';
 import {Piece, type Run} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {MemoryRun} from './memory-run.js';
@@ -71,7 +72,7 @@ export class RunLog {
   }
 
   /** Takes over `made`, and returns the buckets that have new pieces. */
-  append(made: Run, origin = made.blocks.at(0)?.device): Bucket[] {
+  append(made: Run, origin: Device | undefined = made.blocks.at(0)?.device): Bucket[] {
     if (made.index.length === 0) return [];
     const number = this.#end++;
     const run = new MemoryRun(made, this.buckets.length, this.owner, origin);
