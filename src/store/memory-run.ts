@@ -159,15 +159,13 @@ export class MemoryRun {
     return {body, letGo: counted.hold()};
   }
 
-  /** Drops the pieces from entry `first` up to `end`, and returns the bytes of those that were still there. */
-  drop(first: number, end: number): number {
-    const before = this.liveBytes;
+  /** Drops the pieces from entry `first` up to `end`. */
+  drop(first: number, end: number): void {
     for (let entry = first; entry < end; entry++) {
       if (!this.#isDropped[entry]) this.#countBuffered(entry, -1);
       this.#dropEntry(entry);
     }
     if (this.isEmpty) this.#setOverhead(0);
-    return before - this.liveBytes;
   }
 
   /** The pieces that are left are on disk now. */
