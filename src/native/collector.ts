@@ -30,7 +30,13 @@ export function afterCollecting<T>(makeTables: () => Promise<T>): Promise<T> {
     if (process.env.GPU_EXCHANGE_GC === 'on') (collect ??= findCollect())({type: 'minor'});
   }
   // Dead buffers return to the pool only on a turn of the event loop, which the caller's own loop may never allow.
-  return isDue || isTurnOverdue() ? makeTables().then((tables) => setImmediate(tables)) : makeTables();
+  return isDue || isTurnOverdue() ? makeTables().then(afterTurn) : makeTables();
+}
+
+/** Not `setImmediate(value)`: the Immediate would keep the value, and the stack of any error may keep the Immediate. */
+async function afterTurn<T>(value: T): Promise<T> {
+  await setImmediate();
+  return value;
 }
 
 /** Resolves once the memory of every forgotten table is back in its pool. Slow, and changes no flag. */

@@ -37,3 +37,8 @@ for (const partitions of [4, 1000]) {
     t.true(peakMemory < 400 * MiB, `${peakMemory}`);
   });
 }
+
+test.serial('what Node keeps of a turn of the event loop does not keep a table', async (t) => {
+  const {stdout, stderr} = await execute(process.execPath, [fromRoot('test/support/programs/kept-immediates.js')]);
+  t.deepEqual(JSON.parse(stdout), {hasYielded: true, inUse: 0}, stderr);
+});
