@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "addon/arenas.hpp"
 #include "addon/glue.hpp"
 #include "addon/task.hpp"
 #include "memory/host_pool.hpp"
@@ -90,10 +91,21 @@ void release(const Napi::CallbackInfo& info) {
   Blocks::of(info.Env())->release(toInteger(info[0]));
 }
 
-void trimPool(const Napi::CallbackInfo&) { hostPool().trim(); }
+void trimPool(const Napi::CallbackInfo&) {
+  for (const std::shared_ptr<Pool>& pool : allHostPools()) pool->trim();
+}
+
+Pool::Usage hostUsage() {
+  Pool::Usage total;
+  for (const std::shared_ptr<Pool>& pool : allHostPools()) {
+    const auto [inUse, cached] = pool->usage();
+    total = {total.inUse + inUse, total.cached + cached};
+  }
+  return total;
+}
 
 Napi::Value poolUsage(const Napi::CallbackInfo& info) {
-  const Pool::Usage usage = (info.Length() == 0 ? hostPool() : toPool(info[0], info[1])).usage();
+  const Pool::Usage usage = info.Length() == 0 ? hostUsage() : toPool(info[0], info[1]).usage();
   Napi::Object result = Napi::Object::New(info.Env());
   result["inUse"] = static_cast<double>(usage.inUse);
   result["cached"] = static_cast<double>(usage.cached);

@@ -1,6 +1,7 @@
 #include <utility>
 #include <vector>
 
+#include "addon/arenas.hpp"
 #include "addon/blocks.hpp"
 #include "addon/exports.hpp"
 #include "addon/glue.hpp"
@@ -18,7 +19,7 @@ namespace {
 class Gathering {
  public:
   explicit Gathering(const Napi::CallbackInfo& info)
-      : layout_(&toLayout(info[0])), headers_(toVector<std::vector<uint8_t>>(info[2])), joins_(toBool(info[3])) {
+      : layout_(&toLayout(info[0])), headers_(toVector<std::vector<uint8_t>>(info[2])), pool_(toHostPool(info[3])) {
     struct Part {
       double block, file, offset, size, headerSize, checksum;
     };
@@ -30,13 +31,13 @@ class Gathering {
     }
   }
 
-  Body operator()() const { return gatherBody(*layout_, parts_, headers_, joins_); }
+  Body operator()() const { return gatherBody(*layout_, parts_, headers_, *pool_); }
 
  private:
   const Layout* layout_;
   std::vector<BodyPart> parts_;
   std::vector<uint8_t> headers_;
-  bool joins_;
+  std::shared_ptr<Pool> pool_;
 };
 
 Napi::Value gather(const Napi::CallbackInfo& info) {
@@ -47,15 +48,12 @@ Napi::Value gather(const Napi::CallbackInfo& info) {
 
 Napi::Value gatherNow(const Napi::CallbackInfo& info) { return fromBody(info.Env(), Gathering(info)()); }
 
-Napi::Value encodeHeaders(const Napi::CallbackInfo& info) {
-  const auto headers = info[1].As<Napi::Array>();
-  std::vector<uint8_t> encoded;
+Napi::Value encodeTableHeader(const Napi::CallbackInfo& info) {
   Packed table;
+  table.header = toHeader(toLayout(info[0]), info[1]);
   table.partition = static_cast<uint32_t>(toInteger(info[2]));
-  for (uint32_t i = 0; i < headers.Length(); ++i) {
-    table.header = toHeader(toLayout(info[0]), headers.Get(i));
-    encodeHeader(table, encoded);
-  }
+  std::vector<uint8_t> encoded;
+  encodeHeader(table, encoded);
   return toByteArray(info.Env(), encoded);
 }
 
@@ -69,7 +67,7 @@ Napi::Value describeBody(const Napi::CallbackInfo& info) {
 void exportBodies(Napi::Env env, Napi::Object exports) {
   exports["gatherBody"] = exported(env, gather);
   exports["gatherBodyNow"] = exported(env, gatherNow);
-  exports["encodeHeaders"] = exported(env, encodeHeaders);
+  exports["encodeHeader"] = exported(env, encodeTableHeader);
   exports["describeBody"] = exported(env, describeBody);
 }
 

@@ -1,6 +1,7 @@
 #include <utility>
 #include <vector>
 
+#include "addon/arenas.hpp"
 #include "addon/exports.hpp"
 #include "addon/glue.hpp"
 #include "addon/inputs.hpp"
@@ -27,16 +28,6 @@ struct LaidOutBodyBuilder {
   BodyBuilder body{*layout};
 };
 
-template <typename T>
-Napi::Value toHandle(Napi::Env env, T* owned) {
-  return Napi::External<T>::New(env, owned, [](Napi::Env, T* unused) { delete unused; });
-}
-
-template <typename T>
-T& fromHandle(Napi::Value handle) {
-  return *handle.As<Napi::External<T>>().Data();
-}
-
 /// The rows in the second and third arguments, conformed to `layout` and validated.
 struct CheckedRows {
   CheckedRows(const Layout& layout, const Napi::CallbackInfo& info) : input(toInput(info[1], info[2], held)) {
@@ -61,7 +52,7 @@ Napi::Value appendRows(const Napi::CallbackInfo& info) {
     std::vector<uint16_t> ids(input.rows.count);
     place(job.placement, input.table, input.rows, 0, ids.data());
   }
-  const int64_t bytes = table.append(input.table, input.rows, toInteger(info[3])).value_or(-1);
+  const int64_t bytes = table.append(input.table, input.rows, toInteger(info[3]), *toHostPool(info[4])).value_or(-1);
   return Napi::Number::New(info.Env(), static_cast<double>(bytes));
 }
 
@@ -77,7 +68,7 @@ Napi::Value createBodyBuilder(const Napi::CallbackInfo& info) {
 Napi::Value addTable(const Napi::CallbackInfo& info) {
   auto& [layout, body] = fromHandle<LaidOutBodyBuilder>(info[0]);
   CheckedRows checked(*layout, info);
-  const int64_t bytes = body.add(checked.input.table, checked.input.rows, toInteger(info[3])).value_or(-1);
+  const int64_t bytes = body.add(checked.input.table, checked.input.rows, toInteger(info[3]), *toHostPool(info[4])).value_or(-1);
   return Napi::Number::New(info.Env(), static_cast<double>(bytes));
 }
 

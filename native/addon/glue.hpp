@@ -49,6 +49,17 @@ inline Napi::BigInt fromPointer(Napi::Env env, const void* pointer) {
   return Napi::BigInt::New(env, std::bit_cast<uint64_t>(pointer));
 }
 
+/// The garbage collector deletes `owned` along with the handle.
+template <typename T>
+Napi::Value toHandle(Napi::Env env, T* owned) {
+  return Napi::External<T>::New(env, owned, [](Napi::Env, T* unused) { delete unused; });
+}
+
+template <typename T>
+T& fromHandle(Napi::Value handle) {
+  return *handle.As<Napi::External<T>>().Data();
+}
+
 /// An open device, from its number.
 Device& toDevice(Napi::Value number);
 

@@ -1,5 +1,6 @@
 #include "addon/jobs.hpp"
 
+#include "addon/arenas.hpp"
 #include "addon/glue.hpp"
 #include "addon/inputs.hpp"
 #include "addon/layouts.hpp"
@@ -35,6 +36,18 @@ Placement toPlacement(Napi::Object spec, std::vector<BufferRef>& held) {
   return placement;
 }
 
+Arrangement toArrangement(Napi::Object spec) {
+  const auto field = [spec](const char* name) { return toInteger(spec.Get(name)); };
+  return {static_cast<uint32_t>(field("buckets")), field("blockBytes"), field("ownBlockBytes"), {}};
+}
+
+void addArenas(Napi::Array arenas, Arrangement& arrangement) {
+  for (uint32_t i = 0; i < arenas.Length(); ++i) {
+    const auto pair = arenas.Get(i).As<Napi::Array>();
+    arrangement.pools[toInteger(pair.Get(0U))] = toHostPool(pair.Get(1U));
+  }
+}
+
 }  // namespace
 
 HeldJob toJob(Napi::Object spec) {
@@ -60,10 +73,10 @@ HeldJob toJob(Napi::Object spec) {
   }
   if (const Napi::Value bytes = spec.Get("pieceBytes"); bytes.IsNumber()) job.pieceBytes = toInteger(bytes);
   if (const Napi::Value bytes = spec.Get("budgetBytes"); bytes.IsNumber()) job.budgetBytes = toInteger(bytes);
-  if (const Napi::Value given = spec.Get("arrangement"); given.IsObject()) {
-    const auto field = [object = given.As<Napi::Object>()](const char* name) { return toInteger(object.Get(name)); };
-    job.arrangement = {static_cast<uint32_t>(field("buckets")), field("blockBytes"), field("ownBlockBytes")};
-  }
+  if (const Napi::Value given = spec.Get("arrangement"); given.IsObject())
+    job.arrangement = toArrangement(given.As<Napi::Object>());
+  if (const Napi::Value arenas = spec.Get("arenas"); arenas.IsArray() && result.onDevice.device == nullptr)
+    addArenas(arenas.As<Napi::Array>(), job.arrangement);
   return result;
 }
 

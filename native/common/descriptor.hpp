@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "common/error.hpp"
 
@@ -20,9 +21,13 @@ class Descriptor {
   }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(descriptor_); }
+  ~Descriptor() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
 
   [[nodiscard]] int get() const { return descriptor_; }
+  /// The caller then closes it.
+  int release() { return std::exchange(descriptor_, -1); }
 
  private:
   int descriptor_;

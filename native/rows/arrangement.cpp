@@ -12,7 +12,9 @@ void Arrangement::allocate(std::span<Packed* const> pieces, const std::function<
       const bool startsBucket = pieces[count]->partition % buckets != pieces[count - 1]->partition % buckets;
       if (startsBucket && size >= ownBlockBytes) break;
     }
-    const BufferRef block = newBlock(size);
+    const uint32_t bucket = pieces[0]->partition % buckets;
+    const auto own = bucket == pieces[count - 1]->partition % buckets ? pools.find(bucket) : pools.end();
+    const BufferRef block = own == pools.end() ? newBlock(size) : own->second->allocate(size);
     int64_t offset = 0;
     for (Packed* piece : pieces.first(count))
       piece->block = slice(block, std::exchange(offset, offset + piece->size), piece->size);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
 
 #include "rows/packed.hpp"
@@ -17,11 +19,14 @@ struct Arrangement {
   int64_t blockBytes = -1;
   /// A block that has reached this size ends with its bucket, so that one reader can have it, and free it, alone.
   int64_t ownBlockBytes = 0;
+  /// Where the blocks of a bucket are made, unless they are shared with another bucket.
+  std::map<uint32_t, std::shared_ptr<Pool>> pools;
 
   /// Pieces are in the order of this number.
   [[nodiscard]] uint64_t rankOf(uint32_t partition) const { return (uint64_t{partition % buckets} << 32) | partition; }
 
-  /// Gives a block, or a slice of one, to each of `pieces`, which are in order and have their sizes.
+  /// Gives a block, or a slice of one, to each of `pieces`, which are in order and have their sizes. `newBlock`
+  /// makes those that none of `pools` does.
   void allocate(std::span<Packed* const> pieces, const std::function<BufferRef(size_t)>& newBlock) const;
 };
 

@@ -5,7 +5,6 @@
 #include <functional>
 #include <utility>
 
-#include "memory/host_pool.hpp"
 #include "rows/copy.hpp"
 #include "rows/sinks.hpp"
 
@@ -34,7 +33,7 @@ bool TableBuilder::noteBitmaps(const Layout& layout, const Column& column) {
   return hasAll;
 }
 
-std::optional<int64_t> TableBuilder::append(const Column& table, Range rows, int64_t capacity) {
+std::optional<int64_t> TableBuilder::append(const Column& table, Range rows, int64_t capacity, Pool& pool) {
   const bool hasBitmaps = noteBitmaps(format_.layout(), table);
   for (size_t i = 0; !table_.block && i < added_.size(); ++i) format_.nodes[i].nullable = hasHadBitmap_[i];
   std::ranges::fill(added_, Extent{});
@@ -44,7 +43,7 @@ std::optional<int64_t> TableBuilder::append(const Column& table, Range rows, int
   if (!table_.block) {
     if (bytes > capacity) return std::nullopt;
     // Rows that take no bytes must still not outgrow a length.
-    open(capacity / std::max({bytes, std::ranges::max(added_, {}, &Extent::length).length / 8, int64_t{1}}));
+    open(capacity / std::max({bytes, std::ranges::max(added_, {}, &Extent::length).length / 8, int64_t{1}}), pool);
   } else {
     for (size_t i = 0; i < added_.size(); ++i) {
       const NodeHeader& room = table_.header[i];
@@ -59,11 +58,11 @@ std::optional<int64_t> TableBuilder::append(const Column& table, Range rows, int
   return bytes;
 }
 
-void TableBuilder::open(int64_t times) {
+void TableBuilder::open(int64_t times, Pool& pool) {
   times = std::max<int64_t>(times, 1);
   for (size_t i = 0; i < added_.size(); ++i) filled_[i] = {added_[i].length * times, added_[i].dataBytes * times};
   table_.size = format_.layOut(filled_, table_.header);
-  table_.block = hostPool().allocate(table_.size);
+  table_.block = pool.allocate(table_.size);
   openSinks(format_, table_, sinks_);
   if (table_.block->size() >= kColdBytes) markCold(sinks_);
   std::ranges::fill(filled_, Extent{});
@@ -82,7 +81,7 @@ Packed TableBuilder::finish() {
   };
   const bool staysInBlock = table.size <= roomy.size && table.size >= roomy.size - (roomy.size / 4) &&
                             std::ranges::equal(table.header, roomy.header, std::not_fn(movesUp));
-  table.block = staysInBlock ? roomy.block : hostPool().allocate(table.size);
+  table.block = staysInBlock ? roomy.block : roomy.block->pool().allocate(table.size);
   for (size_t i = 0; i < table.header.size(); ++i) {
     for (const auto buffer : {&NodeHeader::validity, &NodeHeader::slots, &NodeHeader::data}) {
       uint8_t* to = table.block->data() + (table.header[i].*buffer).offset;

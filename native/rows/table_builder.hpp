@@ -15,8 +15,8 @@ class TableBuilder {
   explicit TableBuilder(const Layout& layout);
 
   /// Appends validated rows, and returns about the bytes that they add; or nothing if they do not fit. An empty builder
-  /// first makes room for `capacity` bytes of rows like these.
-  std::optional<int64_t> append(const Column& table, Range rows, int64_t capacity);
+  /// first makes room in `pool` for `capacity` bytes of rows like these.
+  std::optional<int64_t> append(const Column& table, Range rows, int64_t capacity, Pool& pool);
 
   /// The rows so far, of which there must be some.
   Packed finish();
@@ -25,7 +25,7 @@ class TableBuilder {
   void describe(const Layout& layout);
   /// Whether the table has a bitmap for each one that `column` has. Later tables will in any case.
   bool noteBitmaps(const Layout& layout, const Column& column);
-  void open(int64_t times);
+  void open(int64_t times, Pool& pool);
 
   Format format_;
   /// By node: whether any rows so far have had a bitmap.

@@ -64,8 +64,8 @@ std::optional<Packed> join(const Layout& layout, const Group& pieces, std::vecto
   }
 }
 
-void replaceByGroups(const Layout& layout, std::span<const Group> groups, Body& body) {
-  body.block = hostPool().allocate(body.block->size());
+void replaceByGroups(const Layout& layout, std::span<const Group> groups, Body& body, Pool& pool) {
+  body.block = pool.allocate(body.block->size());
   body.headers.clear();
   body.tables = 0;
   uint8_t* to = body.block->data();
@@ -93,11 +93,11 @@ std::vector<Packed> cutIntoTables(const Layout& layout, const BufferRef& block, 
 
 }  // namespace
 
-Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes headers, bool joins) {
+Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes headers, Pool& pool) {
   int64_t size = 0;
   for (const BodyPart& part : parts) size += part.size;
   Body body;
-  body.block = hostPool().allocate(size);
+  body.block = pool.allocate(size);
   uint8_t* to = body.block->data();
   for (const BodyPart& part : parts) {
     body.headers.resize(body.headers.size() + part.headerSize);
@@ -115,9 +115,8 @@ Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes hea
   const std::vector<Packed> pieces = cutIntoTables(layout, body.block, body.headers, SIZE_MAX);
   body.tables = std::ssize(pieces);
   for (const Packed& piece : pieces) body.rows += piece.header[0].length;
-  if (!joins) return body;
   const std::vector<Group> groups = groupsOf(pieces, smallBytes(layout));
-  if (groups.size() < pieces.size()) replaceByGroups(layout, groups, body);
+  if (groups.size() < pieces.size()) replaceByGroups(layout, groups, body, pool);
   return body;
 }
 

@@ -34,9 +34,9 @@ struct BodyPart {
   uint32_t checksum = 0;
 };
 
-/// Copies the parts into one block. `headers` has those of the parts that are in memory. With `joins`, a partition's
+/// Copies the parts into one block from `pool`. `headers` has those of the parts that are in memory. A partition's
 /// small pieces become one table; the block keeps its size, which has been offered, and ends in zeros.
-Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes headers, bool joins);
+Body gatherBody(const Layout& layout, std::span<const BodyPart> parts, Bytes headers, Pool& pool);
 
 /// The tables of a body that may have come from a peer, each with its slice of `block`. Throws CORRUPT_DATA unless the
 /// headers describe at most `most` tables that fit in it. Reads none of the block.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "memory/host_pool.hpp"
 #include "rows/copy.hpp"
 #include "rows/sinks.hpp"
 #include "store/headers.hpp"
@@ -21,12 +20,12 @@ void BodyBuilder::describe(const Layout& layout, Column* column) {
   for (size_t i = 0; i < layout.children.size(); ++i) describe(layout.children[i], &column->children[i]);
 }
 
-std::optional<int64_t> BodyBuilder::add(Column& table, Range rows, int64_t capacity) {
+std::optional<int64_t> BodyBuilder::add(Column& table, Range rows, int64_t capacity, Pool& pool) {
   describe(format_.layout(), &table);
   std::ranges::fill(extents_, Extent{});
   measure(format_.layout(), table, rows, extents_.data());
   table_.size = format_.layOut(extents_, table_.header);
-  if (!body_.block) body_.block = hostPool().allocate(std::max(capacity, table_.size));
+  if (!body_.block) body_.block = pool.allocate(std::max(capacity, table_.size));
   if (table_.size > static_cast<int64_t>(body_.block->size()) - filled_) return std::nullopt;
 
   table_.block = slice(body_.block, filled_, table_.size);

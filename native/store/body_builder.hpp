@@ -16,8 +16,8 @@ class BodyBuilder {
   explicit BodyBuilder(const Layout& layout);
 
   /// Adds validated rows as one table, and returns its bytes; or nothing if it does not fit. An empty builder first
-  /// makes room for `capacity` bytes, or for the table if that is larger.
-  std::optional<int64_t> add(Column& table, Range rows, int64_t capacity);
+  /// makes room in `pool` for `capacity` bytes, or for the table if that is larger.
+  std::optional<int64_t> add(Column& table, Range rows, int64_t capacity, Pool& pool);
 
   /// The tables so far, of which there must be one.
   Body finish();

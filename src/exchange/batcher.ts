@@ -15,12 +15,10 @@ import {Linger} from './linger.js';
 import {allowanceFor, RunMaker, type RunMakerHost} from './run-maker.js';
 import type {RunSizes} from './run-sizes.js';
 
-/** Up to this size a write is copied on the event loop, since a hand-off to another thread would cost more. */
-const COPIED_AT_ONCE = 512 * KiB;
 /** The room in the first table that small writes are copied to. It grows with them, so that an idle output holds little. */
 const LEAST_CAPACITY = 16 * KiB;
 
-export interface BatcherHost extends Pick<RunMakerHost, 'buckets'> {
+export interface BatcherHost extends Pick<RunMakerHost, 'buckets' | 'arenas'> {
   readonly account: Account;
   readonly meter: Meter;
   /** Takes over the run. */
@@ -56,6 +54,7 @@ export class Batcher {
     this.#maker = new RunMaker(shape, placement, {
       memoryLimit: host.account.budget.limit,
       buckets: host.buckets,
+      arenas: host.arenas,
       failed,
     });
     const gatherer = new Gatherer(shape, this.#maker.check, host.meter);
@@ -86,7 +85,7 @@ export class Batcher {
     const sizes = this.#maker.sizesFor(undefined);
     if (slice.rows === 0) return true;
     if (this.#stopped || this.shape.hasDictionary || slice.device || gatherer.device) return false;
-    if (slice.bytes >= Math.min(COPIED_AT_ONCE, sizes.largeWriteBytes) || !this.#tryAppend(slice, sizes)) return false;
+    if (!this.#maker.isCopiedAtOnce(slice) || !this.#tryAppend(slice, sizes)) return false;
     this.host.meter.count(slice.rows, 0, 0);
     this.#recentBytes += slice.bytes;
     this.#linger.noteRows();
@@ -138,7 +137,7 @@ export class Batcher {
     }
     const usual = Math.min(Math.max(this.#recentBytes, LEAST_CAPACITY), sizes.gatheredTableBytes);
     const capacity = Math.ceil(Math.max(usual, allowanceFor(slice)));
-    return reserveFor(gatherer.cost + capacity) && gatherer.append(slice, capacity);
+    return reserveFor(gatherer.cost + capacity) && gatherer.append(slice, capacity, this.#maker.arenaForWhole);
   }
 
   /** Raises the reservation to `bytes`, if that needs no wait. */

@@ -1,4 +1,5 @@
 import {type ExchangeError, failure} from '../errors.js';
+import type {ArenaHandle} from '../native/types.js';
 import {Cursor} from '../store/cursor.js';
 import type {Bucket, RunLog} from '../store/run-log.js';
 import type {Transit} from '../store/transit.js';
@@ -79,6 +80,11 @@ export class Destination {
     return this.#sender !== undefined;
   }
 
+  /** Where its reader can read bodies in place. */
+  get arena(): ArenaHandle | undefined {
+    return this.#sender?.arena;
+  }
+
   /** The bytes that it has yet to take. */
   get backlog(): number {
     if (this.#sender || this.#fate) return sum(this.#cursors, (cursor) => cursor.backlog);
@@ -104,7 +110,7 @@ export class Destination {
 
     const sender = new TableSender(stream, {granted: () => this.pump(), closed: (error) => this.#onClosed(error)});
     [this.#sender, this.#peer, this.#sentSchema] = [sender, stream.peer, false];
-    this.#openCursors(stream.peer, room);
+    this.#openCursors(sender, room);
     this.host.changed(this);
     sender.accept(this.host.partitioning);
     this.pump();
@@ -182,12 +188,12 @@ export class Destination {
     for (const {bucket} of this.host.assignmentsOf(this)) this.host.log.stopExpecting(bucket);
   }
 
-  #openCursors(peer: string, room: number): void {
+  #openCursors({peer, arena}: TableSender, room: number): void {
     const {log, transit} = this.host;
     const events = {ready: () => this.pump(), failed: (error: ExchangeError) => this.#failReader(error)};
     this.#cursors = this.host
       .assignmentsOf(this)
-      .map(({bucket, partition}) => new Cursor(log, bucket, {transit, peer, room, partition, ...events}));
+      .map(({bucket, partition}) => new Cursor(log, bucket, {transit, peer, arena, room, partition, ...events}));
     this.#stopExpectingReader();
   }
 

@@ -1,5 +1,6 @@
 import type {ExchangeError} from '../errors.js';
 import type {Device} from '../native/device.js';
+import type {ArenaHandle} from '../native/types.js';
 import type {Scheme} from '../partition/partitioning.js';
 import type {Account} from '../store/budget.js';
 import type {Owner} from '../store/owner.js';
@@ -49,6 +50,7 @@ export class FanOut implements DestinationHost {
   readonly #meters: PartitionMeters;
   readonly #dealer: Dealer | undefined;
   readonly #present = new Set<Destination>();
+  readonly #arenas = new Map<number, ArenaHandle>();
   #undelivered: number;
   #ended = false;
   #unsettled: number;
@@ -84,6 +86,12 @@ export class FanOut implements DestinationHost {
   /** How the pieces of a run should be grouped. Those that are dealt out one by one are not. */
   get buckets(): number | undefined {
     return this.#dealer ? undefined : this.log.buckets.length;
+  }
+
+  /** By bucket, the arenas of the readers that are there, unless some other reader may get the same pieces. */
+  get arenas(): ReadonlyMap<number, ArenaHandle> | undefined {
+    const {spread, count} = this.options.scheme;
+    return !this.retains && (spread === 'rows' || (spread === 'all' && count === 1)) ? this.#arenas : undefined;
   }
 
   get hasReader(): boolean {
@@ -168,6 +176,8 @@ export class FanOut implements DestinationHost {
     const hadReader = this.hasReader;
     if (destination.hasReader) this.#present.add(destination);
     else this.#present.delete(destination);
+    if (destination.arena) this.#arenas.set(destination.index, destination.arena);
+    else this.#arenas.delete(destination.index);
     this.#dealerFor(destination)?.update(destination);
     if (this.hasReader !== hadReader) this.options.readersChanged();
   }

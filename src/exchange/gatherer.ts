@@ -1,7 +1,7 @@
 import {callNative} from '../native/addon.js';
 import type {Device} from '../native/device.js';
 import {flattenForNow} from '../native/flat-inputs.js';
-import type {BuilderHandle, NativePlacement} from '../native/types.js';
+import type {ArenaHandle, BuilderHandle, NativePlacement} from '../native/types.js';
 import type {Meter} from '../stream/stats.js';
 import {toJob} from '../table/kernel.js';
 import {outcomeOf} from '../table/outcome.js';
@@ -42,13 +42,13 @@ export class Gatherer {
 
   /**
    * Copies `slice`, which is on the host and has no dictionary, to the end of the open table, if it fits there. Without an
-   * open table, it starts one with room for `capacity` bytes.
+   * open table, it starts one with room for `capacity` bytes, in `arena` if it can.
    */
-  append(slice: Slice, capacity = 0): boolean {
+  append(slice: Slice, capacity = 0, arena?: ArenaHandle): boolean {
     const {words, objects} = flattenForNow(slice);
     const bytes = callNative((native) => {
       this.#builder ??= native.createBuilder(toJob(this.shape, [], {placement: this.check}));
-      return native.appendRows(this.#builder, words, objects, capacity);
+      return native.appendRows(this.#builder, words, objects, capacity, arena);
     });
     if (bytes < 0) return false;
     (this.#open ??= {capacity, bytes: 0}).bytes += bytes;

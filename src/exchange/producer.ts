@@ -269,6 +269,7 @@ export class Producer {
       account: this.#account,
       meter: this.#meter,
       buckets: fanOut.buckets,
+      arenas: () => fanOut.arenas,
       emit: (run) => fanOut.emit(run),
       hasWaitingReader: () => fanOut.hasWaitingReader,
       failed: (error) => this.abort(error),

@@ -1,5 +1,6 @@
+import {MIN_ARENA_BYTES} from '../native/arena.js';
 import type {Device} from '../native/device.js';
-import {type NativePlacement, Rule} from '../native/types.js';
+import {type ArenaHandle, type NativePlacement, Rule} from '../native/types.js';
 import {bodyOf} from '../table/body.js';
 import {pack, type PackOptions, packRun} from '../table/kernel.js';
 import type {Outcome} from '../table/outcome.js';
@@ -7,13 +8,21 @@ import {type Packed, sharePacked} from '../table/packed.js';
 import {type Run, runOfOne} from '../table/run.js';
 import type {Shape} from '../table/shape.js';
 import {packedSlice, type Slice} from '../table/slice.js';
-import {KiB, sum} from '../util/sizes.js';
+import {KiB, MiB, sum} from '../util/sizes.js';
 import {RunSizes} from './run-sizes.js';
+
+/**
+ * Below these sizes a write is copied on the event loop, since a hand-off to another thread would cost more. The larger
+ * is for rows that go out as the table that they are gathered in, and so are not copied again.
+ */
+const COPIED_AT_ONCE = {toPartition: 512 * KiB, toSend: 1.25 * MiB};
 
 export interface RunMakerHost {
   readonly memoryLimit: number;
   /** Partition p is in bucket p % buckets. Without buckets, each piece gets a block of its own. */
   readonly buckets: number | undefined;
+  /** Where the pieces of a bucket are best made now. */
+  readonly arenas: () => ReadonlyMap<number, ArenaHandle> | undefined;
   /** A kernel has failed while it went on reading. */
   failed(error: unknown): void;
 }
@@ -39,6 +48,11 @@ export class RunMaker {
     return this.#reading;
   }
 
+  /** Where to gather rows, if they are to go out as the table that they are gathered in. */
+  get arenaForWhole(): ArenaHandle | undefined {
+    return this.placement.rule === Rule.Single ? this.host.arenas()?.get(0) : undefined;
+  }
+
   sizesFor(device: Device | undefined): RunSizes {
     let sizes = this.#sizes.get(device);
     if (!sizes) {
@@ -55,6 +69,14 @@ export class RunMaker {
   isRunAlready({packed, bytes, device}: Slice): boolean {
     if (this.placement.rule !== Rule.Single || !packed || bytes > this.sizesFor(device).wholeTableBytes) return false;
     return !packed.block.lent && !packed.block.isSlice;
+  }
+
+  /** Whether host rows are worth gathering with others on the spot. */
+  isCopiedAtOnce(slice: Slice): boolean {
+    const {largeWriteBytes, gatheredTableBytes} = this.sizesFor(undefined);
+    if (slice.bytes < Math.min(COPIED_AT_ONCE.toPartition, largeWriteBytes)) return true;
+    if (this.placement.rule !== Rule.Single || this.host.buckets === undefined || this.isRunAlready(slice)) return false;
+    return slice.bytes < Math.min(COPIED_AT_ONCE.toSend, gatheredTableBytes / 3);
   }
 
   /** Copies `chunk` as one table, to be partitioned later. It may take fewer rows, if they are larger than was estimated. */
@@ -99,11 +121,18 @@ export class RunMaker {
     const placement = period ? {...this.placement, seed: this.#rowsPlaced % period} : this.placement;
     const sizes = this.sizesFor(slices[0].device);
     const arrangement = this.host.buckets === undefined ? undefined : sizes.arrangementFor(this.host.buckets);
-    const options = this.#borrowing({placement, arrangement, budgetBytes, pieceBytes: sizes.pieceBytes});
+    const arenas = this.#arenasFor(sum(slices, ({bytes}) => bytes));
+    const options = this.#borrowing({placement, arrangement, arenas, budgetBytes, pieceBytes: sizes.pieceBytes});
     const {run, rowsTaken} = await packRun(this.shape, slices, options);
     this.#rowsPlaced += sum(slices.slice(0, -1), ({rows}) => rows) + rowsTaken;
     emit(run);
     return rowsTaken;
+  }
+
+  /** None, where the readers are so many that their shares of a run are too small for an arena. */
+  #arenasFor(runBytes: number): PackOptions['arenas'] {
+    const arenas = this.host.arenas();
+    return arenas && arenas.size * MIN_ARENA_BYTES <= 2 * runBytes ? [...arenas] : undefined;
   }
 
   /** Lets a kernel go on reading the caller's device memory after it has returned, until `reading` resolves. */

@@ -5,11 +5,11 @@ import type {Slice} from '../table/slice.js';
 import {KiB, MiB} from '../util/sizes.js';
 
 /**
- * The size of piece that rows are gathered for, and the most that one call of the kernel takes. A GPU needs more of both
- * before its speed outweighs the cost of starting.
+ * The size of piece that rows are gathered for, and the range of the most that one call of the kernel takes. A GPU needs
+ * more of each before its speed outweighs the cost of starting.
  */
-const HOST = {piece: 1 * MiB, run: 32 * MiB};
-const DEVICE = {piece: 8 * MiB, run: 64 * MiB};
+const HOST = {piece: 1 * MiB, leastRun: 20 * MiB, run: 32 * MiB};
+const DEVICE = {piece: 8 * MiB, leastRun: 32 * MiB, run: 64 * MiB};
 /**
  * The CPU splits a piece above a size in this range, by the budget: larger ones are a third quicker, but a reader holds
  * one beyond its own budget. A GPU makes one of a run's rows for a partition, however many.
@@ -43,7 +43,7 @@ export class RunSizes {
     // The buffers of a table that is wide and short are packed more tightly.
     this.#pieceOverhead = 128 + Math.min(nodes.length * 96, KiB + nodes.length * 24);
     const fullPieces = partitions * sizes.piece;
-    const rows = Math.min(Math.max(fullPieces * 1.25, 4 * sizes.piece), sizes.run, limit / 4);
+    const rows = Math.min(Math.max(fullPieces * 1.25, sizes.leastRun), sizes.run, limit / 4);
     // With thousands of partitions, their overhead would otherwise leave little room for rows.
     this.runBytes = Math.min(rows + (partitions - 1) * this.#pieceOverhead, limit / 2);
     this.enoughBytes = Math.min(fullPieces / 2, rows);

@@ -53,6 +53,7 @@ export class Spool {
       account: this.#account,
       meter: this.#meter,
       buckets: undefined,
+      arenas: () => undefined,
       emit: (run) => void this.#log.append(run),
       hasWaitingReader: () => false,
       failed: this.#fail,

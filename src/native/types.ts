@@ -88,6 +88,14 @@ export interface BodyBuilderHandle {
   readonly handle: 'body builder';
 }
 
+export interface ArenaHandle {
+  readonly handle: 'arena';
+}
+
+export interface PeerArenaHandle {
+  readonly handle: 'peer arena';
+}
+
 export interface LeaseHandle {
   readonly handle: 'lease';
 }
@@ -137,6 +145,8 @@ export interface JobOptions {
   pieceBytes?: number;
   budgetBytes?: number;
   arrangement?: Arrangement;
+  /** On the host: where to make the blocks of those buckets that only one peer will read. */
+  arenas?: readonly (readonly [bucket: number, arena: ArenaHandle])[];
   /** On the host, in place of a placement: keys to sort by, or which rows of the only input to take. */
   order?: readonly NativeKey[];
   picks?: Uint32Array;
@@ -231,6 +241,17 @@ export interface Addon {
   trimPool(): void;
   poolUsage(kind?: MemoryKind, device?: number): {inUse: number; cached: number};
 
+  /** Gives a file descriptor. See native/memory/arena.hpp, and peer_arena.hpp beside it. */
+  createArenaFile(name: string): number;
+  mapArena(file: number): ArenaHandle;
+  closeArena(arena: ArenaHandle): void;
+  /** These two give the body's offset in the arena, or 0. */
+  handOver(arena: ArenaHandle, block: number): number;
+  copyIntoArena(arena: ArenaHandle, block: number): Promise<number>;
+  mapPeerArena(file: number): PeerArenaHandle;
+  closePeerArena(arena: PeerArenaHandle): void;
+  takeFromArena(arena: PeerArenaHandle, offset: number, byteLength: number): number;
+
   deviceCount(): Promise<number>;
   openDevice(device: number, settings: {deviceLimit: number; pinnedLimit: number; exact: boolean}): Promise<unknown>;
   /** Rejects if the device has failed. */
@@ -267,22 +288,22 @@ export interface Addon {
   /** The job has no inputs. See native/rows/table_builder.hpp. */
   createBuilder(job: Job): BuilderHandle;
   /** Gives the bytes that the rows have added, or -1 if they do not fit. */
-  appendRows(builder: BuilderHandle, words: Float64Array, objects: unknown[], capacity: number): number;
+  appendRows(builder: BuilderHandle, words: Float64Array, objects: unknown[], capacity: number, arena: ArenaHandle | undefined): number;
   /** Gives the words of `pack` for one piece. */
   finishTable(builder: BuilderHandle): Float64Array;
   /** See native/store/body_builder.hpp. */
   createBodyBuilder(layout: LayoutHandle): BodyBuilderHandle;
   /** Gives the bytes of the table, or -1 if it does not fit. */
-  addTable(builder: BodyBuilderHandle, words: Float64Array, objects: unknown[], capacity: number): number;
+  addTable(builder: BodyBuilderHandle, words: Float64Array, objects: unknown[], capacity: number, arena: ArenaHandle | undefined): number;
   finishBody(builder: BodyBuilderHandle): NativeBody;
 
   /**
    * Six numbers describe a part: a block or 0, a file descriptor, an offset, a size, the size of its headers, and a
    * checksum. `headers` are those of the parts that are blocks. See native/store/body.hpp.
    */
-  gatherBody(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, joins: boolean): Promise<NativeBody>;
-  gatherBodyNow(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, joins: boolean): NativeBody;
-  encodeHeaders(layout: LayoutHandle, headers: readonly Float64Array[], partition: number): Uint8Array;
+  gatherBody(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, arena: ArenaHandle | undefined): Promise<NativeBody>;
+  gatherBodyNow(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, arena: ArenaHandle | undefined): NativeBody;
+  encodeHeader(layout: LayoutHandle, header: Float64Array, partition: number): Uint8Array;
   /** Checks the headers against the block. Gives the words of `pack`, without blocks. */
   describeBody(layout: LayoutHandle, block: number, headers: Uint8Array, maxTables: number): Float64Array;
 

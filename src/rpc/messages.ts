@@ -1,5 +1,6 @@
 import type {Schema} from 'apache-arrow';
 import {failure} from '../errors.js';
+import {type ArenaHandle, DictionaryMode} from '../native/types.js';
 import {MAX_APP_METADATA_BYTES} from '../stream/limits.js';
 import {combine, keep} from '../table/combine.js';
 import {isTableInput, pinned, type TableInput, withSlices} from '../table/inputs.js';
@@ -52,8 +53,8 @@ export async function shapeOfEmpty(messages: Messages): Promise<Shape | undefine
 }
 
 /** One table of our own, with its metadata. `shape` is that of the messages before it. */
-export async function packMessage({table, appMetadata}: Unwrapped, shape: Shape | undefined): Promise<Packed> {
-  const packed = await withSlices(table, (slices) => packSlices(slices, shape), TRIMMED);
+export async function packMessage({table, appMetadata}: Unwrapped, shape: Shape | undefined, arena: ArenaHandle | undefined): Promise<Packed> {
+  const packed = await withSlices(table, (slices) => packSlices(slices, shape, arena), TRIMMED);
   return appMetadata ? {...packed, appMetadata} : packed;
 }
 
@@ -72,8 +73,8 @@ export function unwrap(item: unknown): Unwrapped {
   );
 }
 
-function packSlices(slices: Slice[], shape: Shape | undefined): Promise<Packed> {
+function packSlices(slices: Slice[], shape: Shape | undefined, arena: ArenaHandle | undefined): Promise<Packed> {
   if (!shape) return slices.length === 1 ? keep(slices[0]) : combine(slices);
   const conformed = slices.map((slice) => conform(slice, shape));
-  return conformed.length === 1 ? keep(conformed[0], shape) : packTogether(shape, conformed);
+  return conformed.length === 1 ? keep(conformed[0], shape, arena) : packTogether(shape, conformed, DictionaryMode.Whole, arena);
 }

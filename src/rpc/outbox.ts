@@ -1,16 +1,16 @@
 import Queue from 'yocto-queue';
 import {callNative} from '../native/addon.js';
 import {flattenForNow} from '../native/flat-inputs.js';
-import type {BodyBuilderHandle} from '../native/types.js';
+import type {ArenaHandle, BodyBuilderHandle} from '../native/types.js';
 import {costOfBody, maxTablesFor} from '../stream/limits.js';
 import {type Body, bodyFromNative, bodyOf} from '../table/body.js';
 import type {Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import type {Slice} from '../table/slice.js';
-import {KiB, MiB} from '../util/sizes.js';
+import {MiB} from '../util/sizes.js';
 
 /** A smaller message is copied on the event loop, into a body that it shares with others. */
-const SMALL_BYTES = 256 * KiB;
+const SMALL_BYTES = 1.25 * MiB;
 const MAX_BODY_COST = 4 * MiB;
 
 /** Messages that travel together. */
@@ -36,6 +36,7 @@ export class Outbox {
   constructor(
     readonly shape: Shape,
     room: number,
+    private readonly arena: ArenaHandle | undefined,
   ) {
     this.#room = Math.min(room, MAX_BODY_COST);
   }
@@ -56,7 +57,7 @@ export class Outbox {
     const add = (): number =>
       callNative((native) => {
         this.#builder ??= native.createBodyBuilder(shape.layout);
-        return native.addTable(this.#builder, words, objects, this.#capacity);
+        return native.addTable(this.#builder, words, objects, this.#capacity, this.arena);
       });
     let bytes = add();
     if (bytes < 0) {

@@ -113,14 +113,14 @@ export class Outflow {
         if (isTurnOverdue()) await setImmediate();
         while (!this.#isStopped && !this.#hasRoom) await this.#change();
         const pulled = this.#isStopped ? undefined : items.next();
-        const next = isThenable(pulled) ? await this.#unlessStopped(() => pulled) : pulled;
+        const next = isThenable(pulled) ? await this.#unlessStopped(pulled) : pulled;
         if (!next) return;
         if ((isExhausted = next.done === true)) break;
         const message = unwrap(next.value);
-        if (!this.#tryAdd(message)) this.#add(await packMessage(message, this.#outbox?.shape));
+        if (!this.#tryAdd(message)) this.#add(await packMessage(message, this.#outbox?.shape, this.#sender?.arena));
         freeIfHandedOver(items, next.value);
       }
-      const shape = this.#outbox ? undefined : await this.#unlessStopped(() => shapeOfEmpty(messages));
+      const shape = this.#outbox || this.#isStopped ? undefined : await this.#unlessStopped(shapeOfEmpty(messages));
       if (shape && !this.#isStopped) this.#sender?.sendSchema(shape);
     } finally {
       if (!isExhausted) this.#cleanup = new Promise((resolve) => resolve(items.return?.())).catch(ignore);
@@ -145,11 +145,11 @@ export class Outflow {
   }
 
   /** The caller's iterator may be stuck, which can be the very reason for the stop. */
-  #unlessStopped<T>(pull: () => T | PromiseLike<T>): Promise<T | undefined> {
+  #unlessStopped<T>(pulled: PromiseLike<T>): Promise<T | undefined> {
     return new Promise((resolve, reject) => {
-      if (this.#isStopped) return resolve(undefined);
+      if (this.#isStopped) resolve(undefined);
       this.#interrupt = () => resolve(undefined);
-      Promise.resolve(pull()).then(resolve, reject);
+      pulled.then(resolve, reject);
     });
   }
 
@@ -170,7 +170,7 @@ export class Outflow {
 
   #startOutbox(shape: Shape): Outbox {
     this.#sender?.sendSchema(shape);
-    return new Outbox(shape, this.#room);
+    return new Outbox(shape, this.#room, this.#sender?.arena);
   }
 
   #onAdded(cost: number): void {

@@ -1,4 +1,5 @@
 import {asExchangeError, type ExchangeError} from '../errors.js';
+import type {ArenaHandle} from '../native/types.js';
 import {maxTablesFor} from '../stream/limits.js';
 import type {Offer, TakenBody} from '../stream/offer.js';
 import {type Body, gatherBody, PART_WORDS, type SpilledPieces} from '../table/body.js';
@@ -17,6 +18,8 @@ export interface CursorHost {
   readonly transit: Transit;
   /** Who the bodies go to. */
   readonly peer: string;
+  /** Where that peer can read a body in place. */
+  readonly arena?: ArenaHandle;
   /** The most that a body of several tables may cost its reader. With 0, each piece is a body. */
   readonly room: number;
   /** What the pieces' partition is called, if not what their headers say. */
@@ -150,7 +153,7 @@ export class Cursor implements CursorState {
     });
     let body: Body | Promise<Body>;
     try {
-      body = piecesOnDisk > 0 ? this.#load(cut, piecesOnDisk, inMemory) : gatherBody(this.#shape, inMemory, true);
+      body = piecesOnDisk > 0 ? this.#load(cut, piecesOnDisk, inMemory) : gatherBody(this.#shape, inMemory, this.host.arena);
     } catch (error) {
       leaveTransit();
       throw error;
@@ -176,7 +179,7 @@ export class Cursor implements CursorState {
         throw error;
       }
     };
-    return withFilesOf(runs, async () => gatherBody(this.#shape, [await find(), ...inMemory], true));
+    return withFilesOf(runs, async () => gatherBody(this.#shape, [await find(), ...inMemory], this.host.arena));
   }
 
   #pass({end, bytes}: Cut): void {

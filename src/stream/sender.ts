@@ -1,5 +1,6 @@
 import Queue from 'yocto-queue';
 import {asExchangeError, type ExchangeError} from '../errors.js';
+import type {ArenaHandle} from '../native/types.js';
 import type {Body} from '../table/body.js';
 import {encodeSchema} from '../table/ipc/encode.js';
 import type {Shape} from '../table/shape.js';
@@ -46,6 +47,11 @@ export class TableSender {
 
   get peer(): string {
     return this.stream.peer;
+  }
+
+  /** A body that is made here needs no copy to be sent, but must never go to another peer. */
+  get arena(): ArenaHandle | undefined {
+    return this.stream.carrier.arena;
   }
 
   /** The offers that wait for credit, or for memory. */

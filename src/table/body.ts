@@ -1,7 +1,7 @@
 import {failure} from '../errors.js';
 import {awaitNative, callNative} from '../native/addon.js';
 import {Block} from '../native/block.js';
-import type {NativeBody} from '../native/types.js';
+import type {ArenaHandle, NativeBody} from '../native/types.js';
 import {KiB, sum} from '../util/sizes.js';
 import {TableWords} from './outcome.js';
 import type {Packed} from './packed.js';
@@ -29,24 +29,24 @@ export const PART_SIZE = 3;
 
 /** Takes over `table`. */
 export function bodyOf({shape, header, block, rows, partition}: Packed): Body {
-  const headers = callNative((native) => native.encodeHeaders(shape.layout, [header], partition));
+  const headers = callNative((native) => native.encodeHeader(shape.layout, header, partition));
   return {block, headers, tables: 1, rows};
 }
 
 /**
  * Trades `parts` for one body with all their tables. It is on their device if they are all on one, and otherwise on the
- * host, where `joins` makes one table of a partition's small pieces. Its size is the sum of theirs either way.
+ * host, in `arena` if that has room, with a partition's small pieces joined into one table. Its size is the sum of theirs either way.
  */
 export function gatherBody(
   shape: Shape,
   parts: readonly (Body | SpilledPieces)[],
-  joins: boolean,
+  arena: ArenaHandle | undefined,
 ): Body | Promise<Body> {
   const bodies = parts.filter((part) => 'block' in part);
   const isInMemory = bodies.length === parts.length;
   if (bodies.some(({block}) => block.device)) {
     const isOnOneDevice = isInMemory && bodies.every(({block}) => block.device === bodies[0].block.device);
-    return isOnOneDevice ? concatOnDevice(bodies) : gatherAfterMoving(shape, parts, joins);
+    return isOnOneDevice ? concatOnDevice(bodies) : gatherAfterMoving(shape, parts, arena);
   }
   const words = new Float64Array(sum(parts, (part) => ('block' in part ? PART_WORDS : part.length)));
   let at = 0;
@@ -58,8 +58,8 @@ export function gatherBody(
   const headers = headersOf(bodies);
   try {
     return isInMemory && sum(bodies, ({block}) => block.byteLength) <= GATHERED_AT_ONCE
-      ? bodyFromNative(callNative((native) => native.gatherBodyNow(shape.layout, words, headers, joins)))
-      : awaitNative((native) => native.gatherBody(shape.layout, words, headers, joins)).then(bodyFromNative);
+      ? bodyFromNative(callNative((native) => native.gatherBodyNow(shape.layout, words, headers, arena)))
+      : awaitNative((native) => native.gatherBody(shape.layout, words, headers, arena)).then(bodyFromNative);
   } finally {
     for (const {block} of bodies) block.release();
   }
@@ -101,7 +101,7 @@ async function concatOnDevice(bodies: readonly Body[]): Promise<Body> {
 async function gatherAfterMoving(
   shape: Shape,
   parts: readonly (Body | SpilledPieces)[],
-  joins: boolean,
+  arena: ArenaHandle | undefined,
 ): Promise<Body> {
   const onHost = [...parts];
   try {
@@ -111,5 +111,5 @@ async function gatherAfterMoving(
     for (const part of onHost) if ('block' in part) part.block.release();
     throw error;
   }
-  return gatherBody(shape, onHost, joins);
+  return gatherBody(shape, onHost, arena);
 }

@@ -1,5 +1,5 @@
 import {DataType, Dictionary, Int} from 'apache-arrow';
-import {DictionaryMode} from '../native/types.js';
+import {type ArenaHandle, DictionaryMode} from '../native/types.js';
 import {KiB} from '../util/sizes.js';
 import {commonShape} from './common-shape.js';
 import {overflowingNode, packTogether} from './kernel.js';
@@ -25,12 +25,12 @@ export function combine(slices: readonly Slice[], dictionaries?: DictionaryMode)
   return withWidening(shape, (wide) => packTogether(wide, conformed, dictionaries));
 }
 
-/** A table of our own with the rows of `slice`, whose memory the caller may be about to reuse. */
-export async function keep(slice: Slice, shape?: Shape): Promise<Packed> {
+/** A table of our own with the rows of `slice`, whose memory the caller may be about to reuse. See `packTogether()`. */
+export async function keep(slice: Slice, shape?: Shape, arena?: ArenaHandle): Promise<Packed> {
   if (slice.packed && !slice.packed.block.lent) return sharePacked(slice.packed);
   // Many batches may share one large dictionary, and must not each get a copy of it.
   const dictionaries = slice.dictionaryBytes > 2 * slice.bytes + 64 * KiB ? DictionaryMode.Trim : DictionaryMode.Whole;
-  return shape ? packTogether(shape, [slice], dictionaries) : combine([slice], dictionaries);
+  return shape ? packTogether(shape, [slice], dictionaries, arena) : combine([slice], dictionaries);
 }
 
 function widened(shape: Shape, index: number): Shape {

@@ -4,7 +4,7 @@ import {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
 import {whenDone} from '../native/fences.js';
 import {flatten} from '../native/flat-inputs.js';
-import {type Addon, DictionaryMode, type Job, type JobOptions, type NativeRun} from '../native/types.js';
+import {type Addon, type ArenaHandle, DictionaryMode, type Job, type JobOptions, type NativeRun} from '../native/types.js';
 import {isObject} from '../util/arguments.js';
 import {KiB, MiB, sum} from '../util/sizes.js';
 import {conformance} from './conformance.js';
@@ -169,13 +169,14 @@ export function packNow(shape: Shape, slices: readonly Slice[], options: JobOpti
   );
 }
 
-/** One table with all the rows, and every dictionary value unless `dictionaries` says otherwise. */
+/** One table with all the rows, and every dictionary value unless `dictionaries` says otherwise. `arena` is its reader's. */
 export async function packTogether(
   shape: Shape,
   slices: readonly Slice[],
   dictionaries = DictionaryMode.Whole,
+  arena?: ArenaHandle,
 ): Promise<Packed> {
-  return (await pack(shape, slices, {keepEmpty: true, dictionaries})).pieces[0];
+  return (await pack(shape, slices, {keepEmpty: true, dictionaries, arenas: arena && [[0, arena]]})).pieces[0];
 }
 
 /** The layout node whose dictionary outgrew its index type, if that is what `error` reports. */

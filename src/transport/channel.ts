@@ -1,6 +1,7 @@
 import type {ExchangeError} from '../errors.js';
 import type {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
+import type {ArenaHandle} from '../native/types.js';
 
 /** Small enough to be one eager fragment on every UCX transport that we configure. */
 export const MAX_FRAME_BYTES = 8000;
@@ -20,6 +21,8 @@ export interface Channel {
   readonly handsOver?: boolean;
   /** The device whose memory it carries to and from the peer's device. All other bodies must be in host memory. */
   readonly directDevice?: Device;
+  /** Where to make a body that only this peer will get, so that it can read it in place. */
+  readonly arena?: ArenaHandle;
   /** What arrived earlier is delivered then. */
   listen(listener: ChannelListener): void;
   sendFrame(bytes: Buffer): void;

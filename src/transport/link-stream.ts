@@ -62,7 +62,7 @@ export class LinkStream {
   }
 
   /** What the link can do with bodies. */
-  get carrier(): Pick<Channel, 'transport' | 'handsOver' | 'directDevice'> {
+  get carrier(): Pick<Channel, 'transport' | 'handsOver' | 'directDevice' | 'arena'> {
     return this.host.channel;
   }
 

@@ -3,6 +3,8 @@ import {isObject} from '../util/arguments.js';
 import {Deferred} from '../util/async.js';
 import {deadline} from '../util/timers.js';
 import {isLoopback} from './address.js';
+import {ArenaSetup} from './arena-setup.js';
+import type {Channel} from './channel.js';
 import type {HandshakeWire} from './handshake-wire.js';
 import {hostIdentity, isSameMachine} from './host.js';
 import type {Identity, Introduction, Transport} from './identity.js';
@@ -31,7 +33,7 @@ export async function setUpUcx(
   let fallback: string | undefined;
   if (required !== 'network' && ourHost === theirHost) {
     const outcome = await attempt(wire, self, 'shm', offer);
-    if (outcome instanceof UcxChannel) return {channel: outcome};
+    if (!(outcome instanceof Unusable)) return {channel: outcome};
     fallback = outcome.message;
   } else if (required !== 'network' && isSameMachine(ourHost, theirHost)) {
     fallback = APART;
@@ -63,16 +65,18 @@ async function attempt(
   self: Identity,
   medium: Medium,
   offer: Message,
-): Promise<UcxChannel | Unusable> {
+): Promise<Channel | Unusable> {
   const channel = openChannel(wire, self, medium, offer);
+  const arenas = medium === 'shm' ? new ArenaSetup() : undefined;
   const late = new Deferred();
   let cancel: (() => void) | undefined;
   try {
-    const worker = await step(wire, 'worker', async () => ({address: (await channel.address).toString('base64')}));
+    const worker = await step(wire, 'worker', async () => ({...arenas?.offer, address: (await channel.address).toString('base64')}));
     const address = Buffer.from(worker.text('address'), 'base64');
+    const mapped = arenas?.mapPeer(worker);
     const endpoint = await step(wire, 'endpoint', async () => {
       await channel.connect(address);
-      return {direct: channel.directDevice && true};
+      return {direct: channel.directDevice && true, mapped};
     });
     if (!endpoint.has('direct')) channel.directDevice = undefined;
     // The peer's probe is on its way by now, however busy its JavaScript is.
@@ -82,8 +86,9 @@ async function attempt(
     await step(wire, 'ready', () => Promise.race([channel.probed, late.promise]));
     wire.finish();
     channel.tieTo(wire.socket, self.peerTimeout);
-    return channel;
+    return arenas?.finish(channel, endpoint.has('mapped')) ?? channel;
   } catch (error) {
+    arenas?.close();
     channel.close();
     if (!(error instanceof Unusable)) throw error;
     // A peer that has just died fails a step too. Only one that answers shows that the medium is at fault.
