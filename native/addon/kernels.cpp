@@ -61,7 +61,7 @@ void exportKernels(Napi::Env env, Napi::Object exports) {
   exports["isSorted"] = exported(env, isSorted);
   exports["cutForMerge"] = exported(env, cutForMerge);
   exports["findEqualRows"] = exported(env, findEqualRows);
-  exports["simd"] = useAvx2() ? "avx2" : "portable";
+  exports["simd"] = kSimdNames.at(static_cast<size_t>(simd()));
 }
 
 }  // namespace gx::addon

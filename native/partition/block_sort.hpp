@@ -12,7 +12,7 @@ class BlockSort {
   /// Row numbers within a block are 16 bits wide.
   static constexpr int64_t kMaxRows = 65536;
   /// sort() may write this many entries past the end of its result.
-  static constexpr size_t kOverrun = 8;
+  static constexpr size_t kOverrun = 32;
 
   struct Share {
     uint32_t partition;

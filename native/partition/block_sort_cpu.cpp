@@ -32,7 +32,8 @@ void inGroups(size_t rows, const Load& load, const Store& store) {
 #if defined(__x86_64__)
 
 /// Up to this many partitions, a vector pass for each is quicker than counting.
-constexpr size_t kFewPartitions = 16;
+constexpr size_t kFewForAvx2 = 16;
+constexpr size_t kFewForAvx512 = 32;
 
 /// For each byte, the positions of its set bits.
 alignas(16) constexpr auto kSetBits = [] {
@@ -47,7 +48,7 @@ alignas(16) constexpr auto kSetBits = [] {
 }();
 
 /// Writes the rows whose id is `partition`, and returns how many there are.
-[[gnu::target("avx2,popcnt")]] uint32_t select(std::span<const uint16_t> ids, uint16_t partition, uint16_t* picks) {
+[[GX_AVX2]] uint32_t selectByTable(std::span<const uint16_t> ids, uint16_t partition, uint16_t* picks) {
   const __m256i wanted = _mm256_set1_epi16(static_cast<int16_t>(partition));
   __m128i first = _mm_setzero_si128();
   size_t found = 0;
@@ -73,6 +74,25 @@ alignas(16) constexpr auto kSetBits = [] {
   return static_cast<uint32_t>(found);
 }
 
+[[GX_AVX512]] uint32_t selectByCompress(std::span<const uint16_t> ids, uint16_t partition, uint16_t* picks) {
+  using Rows [[gnu::vector_size(64)]] = uint16_t;
+  const __m512i wanted = _mm512_set1_epi16(static_cast<int16_t>(partition));
+  Rows rows{0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+            16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+  size_t found = 0;
+  size_t row = 0;
+  for (; row + 32 <= ids.size(); row += 32, rows += 32) {
+    const __mmask32 matches = _mm512_cmpeq_epi16_mask(_mm512_loadu_si512(&ids[row]), wanted);
+    // Compressing straight to memory is many times slower on AMD's processors.
+    _mm512_storeu_si512(picks + found, _mm512_mask_compress_epi16(wanted, matches, reinterpret_cast<__m512i>(rows)));
+    found += std::popcount(matches);
+  }
+  for (; row < ids.size(); ++row) {
+    if (ids[row] == partition) picks[found++] = static_cast<uint16_t>(row);
+  }
+  return static_cast<uint32_t>(found);
+}
+
 #endif
 
 }  // namespace
@@ -80,7 +100,8 @@ alignas(16) constexpr auto kSetBits = [] {
 std::span<const BlockSort::Share> BlockSort::sort(std::span<const uint16_t> ids, uint16_t* picks) {
   shares_.clear();
 #if defined(__x86_64__)
-  if (counts_.size() <= kFewPartitions && useAvx2()) {
+  if (simd() != Simd::Portable && counts_.size() <= (simd() == Simd::Avx512 ? kFewForAvx512 : kFewForAvx2)) {
+    const auto select = simd() == Simd::Avx512 ? selectByCompress : selectByTable;
     for (uint32_t partition = 0; partition < counts_.size(); ++partition) {
       const uint32_t rows = select(ids, static_cast<uint16_t>(partition), picks);
       if (rows > 0) shares_.push_back({partition, rows});

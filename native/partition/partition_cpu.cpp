@@ -11,6 +11,7 @@
 #include "rows/conformer.hpp"
 #include "rows/narrower.hpp"
 #include "rows/packer.hpp"
+#include "rows/prefetch.hpp"
 #include "rows/validate.hpp"
 
 namespace gx {
@@ -21,7 +22,7 @@ class Scatter {
  public:
   Scatter(const Job& job, Packer& packer, Pool& pool) : job_(job), packer_(packer) {
     // One column of a block should fit in cache, yet leave each partition a selection worth a call.
-    const int64_t blockRows = std::clamp<int64_t>(int64_t{job.placement.partitions} * 128, 16384, BlockSort::kMaxRows);
+    const int64_t blockRows = std::clamp<int64_t>(int64_t{job.placement.partitions} * 160, 4096, BlockSort::kMaxRows);
     int64_t placed = 0;
     for (const Input& input : job.inputs) {
       for (int64_t done = 0; done < input.rows.count; done += blockRows) {
@@ -85,8 +86,20 @@ class Scatter {
     const auto shares = worker.sort.sort(worker.ids, picksOf(index));
     block.shares.assign(shares.begin(), shares.end());
     block.extents.resize(shares.size() * job_.layout->nodeCount);
-    forEachSelection(index, [this](uint32_t, const Selection& selection, std::span<Extent> extents) {
-      measure(*job_.layout, *selection.input, selection.rows, extents.data());
+    for (size_t field = 0; field < job_.layout->children.size(); ++field) measureField(index, field);
+    forEachSelection(index, [](uint32_t, const Selection& selection, std::span<Extent> extents) {
+      extents[0].length = selection.rows.count;
+    });
+  }
+
+  /// One column at a time, so that its slots stay in the cache from one selection to the next.
+  void measureField(size_t index, size_t field) {
+    const Layout& layout = job_.layout->children[field];
+    const Column& column = blocks_[index].table->children[field];
+    const bool isText = column.kind() == Kind::Bytes || column.kind() == Kind::View;
+    if (isText && column.uniformSize == 0 && !column.isAllInline) prefetchSlots(column, blocks_[index].rows);
+    forEachSelection(index, [&](uint32_t, const Selection& selection, std::span<Extent> extents) {
+      measure(layout, column, selection.rows, extents.data());
     });
   }
 
@@ -94,7 +107,7 @@ class Scatter {
     forEachSelection(index, [this](uint32_t partition, const Selection& selection, std::span<Extent> extents) {
       packer_.add(partition, selection, extents);
     });
-    packer_.endBlock();
+    packer_.endBlock(blocks_[index].rows);
     blocks_[index].extents = std::vector<Extent>();
   }
 
@@ -104,6 +117,9 @@ class Scatter {
   std::optional<TieBreaker> ties_;
   BufferRef picks_;
 };
+
+/// Starting threads for each of many small inputs would cost more than it saved.
+size_t threadsFor(const Job& job, const Input& input) { return input.rows.count >= BlockSort::kMaxRows ? job.threads : 1; }
 
 Selection allRowsOf(const Input& input) { return {&input.table, {input.rows.first, input.rows.count}}; }
 
@@ -129,10 +145,7 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
     tables.push_back(&input.table);
   }
   if (job.dictionaries == DictionaryMode::Trim) narrower.narrow(*job.layout, tables);
-  for (Input& input : job.inputs) {
-    validate(input.table, input.rows);
-    if (job.isScattered()) noteUniformSizes(input.table, input.rows);
-  }
+  for (Input& input : job.inputs) validateAndSurvey(input.table, input.rows, threadsFor(job, input));
   const Target target(*job.layout, tables, job.dictionaries);
   if (!job.order.empty() || !job.picks.empty()) {
     const std::vector<RowRef> rows = job.picks.empty() ? sortRows(job.inputs, job.order) : pickedRows(job);
@@ -152,10 +165,8 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
 
   std::optional<Scatter> scatter;
   if (job.isScattered() || job.placement.rule == Rule::ByColumn) scatter.emplace(job, packer, pool).run();
-  for (const Input& input : job.inputs) {
-    if (job.isScattered()) break;
-    packer.add(0, allRowsOf(input));
-    packer.endBlock();
+  if (!job.isScattered()) {
+    for (const Input& input : job.inputs) packer.add(0, allRowsOf(input));
   }
   outcome.pieces = packer.finish(pool, job.keepEmpty, job.threads, job.arrangement);
   return outcome;

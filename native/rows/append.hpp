@@ -13,6 +13,8 @@ struct Sink {
   uint8_t* validity = nullptr;
   uint8_t* slots = nullptr;
   uint8_t* data = nullptr;
+  /// What it will have in the end, at most.
+  int64_t length = 0;
   int64_t dataSize = 0;
   int64_t row = 0;
   /// The bytes in `data` so far; for a List, the elements in its child.

@@ -24,6 +24,9 @@ struct Picks {
   int64_t first = 0;
   int64_t count = 0;
   const uint16_t* at = nullptr;
+  /// Picked rows are read out of order, which the processor cannot foresee. So while they are copied, `count` validated
+  /// rows of the next block are fetched in order, from this one on. 0 if there are none.
+  int64_t ahead = 0;
   GX_SHARED int64_t operator[](int64_t i) const { return first + at[i]; }
 };
 
@@ -57,6 +60,8 @@ struct BasicColumn {
   List<BasicColumn> children;
   /// For Bytes, where it is known that all the rows in use have one size; otherwise 0.
   int64_t uniformSize = 0;
+  /// For a View, whether it is known that no row in use points into a data buffer.
+  bool isAllInline = false;
   /// For a Dictionary, whether the values that no row uses have been left out; see Narrower.
   bool isNarrowed = false;
   /// For a Dictionary that was unified with others, the code of each index.

@@ -30,11 +30,14 @@ int64_t dataBytesOf(const Layout& target, const Column& column, Rows rows) {
       for (int64_t i = 0; i < rows.count; ++i)
         total += load<Offset>(offsets, rows[i] + 1) - load<Offset>(offsets, rows[i]);
     });
-  } else if (target.kind == Kind::View && column.kind() == Kind::View && column.validity.empty()) {
-    if (std::ranges::all_of(column.data, &Bytes::empty)) return 0;
+  } else if (target.kind == Kind::View && column.kind() == Kind::View) {
+    if (column.isAllInline) return 0;
+    const uint8_t* views = column.slots.data();
+    const uint8_t* validity = column.validity.empty() ? nullptr : column.validity.data();
     for (int64_t i = 0; i < rows.count; ++i) {
-      const int32_t size = load<ViewSlot>(column.slots.data(), rows[i]).size;
-      total += size > ViewSlot::kInline ? size : 0;
+      const auto size = load<int32_t>(views, rows[i] * 4);
+      const bool isValid = validity == nullptr || bitAt(validity, column.bitOffset + rows[i]);
+      total += size & -static_cast<int32_t>(isValid & (size > ViewSlot::kInline));
     }
   } else if (target.kind == Kind::Bytes || target.kind == Kind::View) {
     const int64_t inlined = target.kind == Kind::View ? ViewSlot::kInline : 0;

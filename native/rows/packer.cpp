@@ -5,19 +5,10 @@
 
 #include "common/parallel.hpp"
 #include "rows/copy.hpp"
+#include "rows/prefetch.hpp"
+#include "rows/sinks.hpp"
 
 namespace gx {
-namespace {
-
-/// `rows` may lie beyond the column, and have not been validated.
-void prefetch(const Column& column, Range rows) {
-  constexpr int64_t kCacheLine = 64;
-  const int64_t width = column.layout->width;
-  const int64_t end = std::min(rows.end() * width, static_cast<int64_t>(column.slots.size()));
-  for (int64_t at = rows.first * width; at < end; at += kCacheLine) __builtin_prefetch(&column.slots[at], 0, 2);
-}
-
-}  // namespace
 
 Packer::Packer(const Target& target, uint32_t partitions, int64_t pieceBytes)
     : target_(target), pieceBytes_(pieceBytes), lastPiece_(partitions), weighed_(target.nodes.size()) {}
@@ -42,7 +33,7 @@ void Packer::add(uint32_t partition, const Selection& selection, std::span<const
   if (selection.rows.count == 0) return;
   const int64_t bytes = target_.estimateBytes(extents);
   if (bytes > pieceBytes_ && selection.rows.count > 1) {
-    const auto [first, count, at] = selection.rows;
+    const auto [first, count, at, ahead] = selection.rows;
     const int64_t half = count / 2;
     add(partition, {selection.input, {first, half, at}});
     add(partition,
@@ -56,46 +47,42 @@ void Packer::add(uint32_t partition, const Selection& selection, std::span<const
   steps_.push_back({selection, piece});
 }
 
-void Packer::endBlock() { blockEnds_.push_back(steps_.size()); }
+void Packer::endBlock(Range picked) {
+  const size_t first = blocks_.empty() ? 0 : blocks_.back().firstStep + blocks_.back().steps;
+  if (first < steps_.size()) blocks_.push_back({steps_[first].selection.input, picked, first, steps_.size() - first});
+}
 
 void Packer::startPiece(uint32_t partition) {
   pieces_.emplace_back(target_, partition, scratch_);
   lastPiece_[partition] = pieces_.size();
 }
 
-void Packer::copyBlock(std::span<const Step> steps) {
-  const std::vector<Layout>& fields = target_.layout().children;
-  int64_t blockRows = 0;
-  for (const Step& step : steps) blockRows += step.selection.rows.count;
-  for (size_t field = 0; field < fields.size() && blockRows > 0; ++field) {
-    // Picked rows are read out of order, which the processor cannot foresee. So while one column is copied, the next is
-    // fetched in order, a share with each selection. After the last column comes the first of the next block.
-    const size_t next = (field + 1) % fields.size();
-    int64_t row = steps[0].selection.rows.first + (next == 0 ? blockRows : 0);
-    for (const Step& step : steps) {
-      const auto& [input, rows] = step.selection;
-      if (rows.at != nullptr) prefetch(input->children[next], {row, rows.count});
-      row += rows.count;
-      step.selection.withRows([&, column = &input->children[field]](auto selection) {
-        append(fields[field], *column, selection, pieces_[step.piece].sinks());
-      });
+void Packer::copyField(size_t field, size_t group, size_t groups) {
+  const Layout& layout = target_.layout().children[field];
+  for (size_t index = 0; index < blocks_.size(); ++index) {
+    const Block& block = blocks_[index];
+    const bool isFollowed = index + 1 < blocks_.size() && blocks_[index + 1].input == block.input;
+    const Range next = isFollowed ? blocks_[index + 1].picked : Range{};
+    if (index == 0 || blocks_[index - 1].input != block.input) prefetch(block.input->children[field], block.picked);
+    int64_t ahead = next.first;
+    for (const Step& step : std::span(steps_).subspan(block.firstStep, block.steps)) {
+      Selection selection = step.selection;
+      const int64_t first = std::exchange(ahead, ahead + selection.rows.count);
+      selection.rows.ahead = ahead <= next.end() ? first : 0;
+      if (groups > 1 && step.piece % groups != group) continue;
+      selection.withRows(
+          [&](auto rows) { append(layout, selection.input->children[field], rows, pieces_[step.piece].sinks()); });
     }
   }
 }
 
 /// A column of a piece is written in order, by one thread. So the work is divided by column, and then by piece.
-void Packer::copyInParallel(size_t threads) {
-  const std::vector<Layout>& fields = target_.layout().children;
-  const size_t groups =
-      std::min((2 * threads + fields.size() - 1) / std::max<size_t>(fields.size(), 1), pieces_.size());
-  inParallel(threads, fields.size() * groups, [&](size_t task, size_t) {
-    const size_t field = task / groups;
-    for (const Step& step : steps_) {
-      if (step.piece % groups != task % groups) continue;
-      step.selection.withRows([&](auto selection) {
-        append(fields[field], step.selection.input->children[field], selection, pieces_[step.piece].sinks());
-      });
-    }
+void Packer::copy(size_t threads) {
+  const size_t fields = target_.layout().children.size();
+  if (fields == 0 || pieces_.empty()) return;
+  const size_t groups = std::min((threads + fields - 1) / fields, pieces_.size());
+  inParallel(threads, fields * groups, [&](size_t task, size_t) {
+    copyField(task / groups, task % groups, groups);
     finishStreaming();
   });
 }
@@ -112,13 +99,12 @@ std::vector<Packed> Packer::finish(Pool& pool, bool keepEmpty, size_t threads, c
   tables.reserve(order.size());
   for (const auto& [rank, piece] : order) tables.push_back(&piece->layOut());
   arrangement.allocate(tables, [&pool](size_t size) { return pool.allocate(size); });
-  for (Piece& piece : pieces_) piece.open();
+  int64_t bytes = 0;
+  for (const Packed* table : tables) bytes += table->size;
+  for (Piece& piece : pieces_) piece.open(bytes >= static_cast<int64_t>(kColdBytes));
 
   endBlock();
-  if (threads > 1) copyInParallel(threads);
-  for (size_t block = 0, begin = 0; threads == 1 && block < blockEnds_.size(); begin = blockEnds_[block++]) {
-    copyBlock(std::span(steps_).subspan(begin, blockEnds_[block] - begin));
-  }
+  copy(threads);
 
   std::vector<Packed> packed;
   packed.reserve(order.size());

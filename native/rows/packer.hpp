@@ -31,8 +31,8 @@ class Packer {
   /// For a selection that has been measured.
   void add(uint32_t partition, const Selection& selection, std::span<const Extent> extents);
 
-  /// Marks the end of selections that pick from the same rows, and so are best copied together, column by column.
-  void endBlock();
+  /// Marks the end of some selections. If they pick among neighbouring rows, `picked` are those, to be fetched ahead.
+  void endBlock(Range picked = {});
 
   /// The pieces, in the order of `arrangement`. With `keepEmpty`, a partition without rows gets an empty one.
   std::vector<Packed> finish(Pool& pool, bool keepEmpty, size_t threads = 1, const Arrangement& arrangement = {});
@@ -43,9 +43,17 @@ class Packer {
     size_t piece;
   };
 
+  struct Block {
+    const Column* input;
+    Range picked;
+    size_t firstStep;
+    size_t steps;
+  };
+
   void startPiece(uint32_t partition);
-  void copyBlock(std::span<const Step> steps);
-  void copyInParallel(size_t threads);
+  void copy(size_t threads);
+  /// For the pieces whose index is `group`, modulo `groups`.
+  void copyField(size_t field, size_t group, size_t groups);
 
   const Target& target_;
   int64_t pieceBytes_;
@@ -54,7 +62,7 @@ class Packer {
   /// For each partition, one more than the index of its last piece, or 0.
   std::vector<size_t> lastPiece_;
   std::pmr::vector<Step> steps_{&scratch_};
-  std::vector<size_t> blockEnds_;
+  std::vector<Block> blocks_;
   /// The extents of the selection that was weighed last.
   std::vector<Extent> weighed_;
 };

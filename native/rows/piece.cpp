@@ -67,9 +67,10 @@ Packed& Piece::layOut() {
   return packed_;
 }
 
-void Piece::open() {
+void Piece::open(bool isCold) {
   sinks_.resize(target_->nodes.size());
   openSinks(*target_, packed_, sinks_);
+  if (isCold) markCold(sinks_);
   for (const auto& [node, values] : values_) {
     if (values.trimmed) sinks_[node].keptCodes = &values.codes;
   }

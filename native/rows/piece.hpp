@@ -39,7 +39,8 @@ class Piece {
   void reserve(const Selection& selection, std::span<const Extent> needed);
   /// The table, which the caller must give a block before open().
   Packed& layOut();
-  void open();
+  /// See Sink for `isCold`.
+  void open(bool isCold);
   Sink* sinks() { return sinks_.data(); }
   Packed finish();
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <string>
 
+#include "common/parallel.hpp"
 #include "common/simd.hpp"
 #include "rows/flaw.hpp"
 
@@ -34,39 +36,99 @@ void validateOffsets(const Column& column, Range rows, int64_t limit) {
   if (column.offset(rows.first) < 0 || column.offset(rows.end()) > limit) refuse(*column.layout, Flaw::Offsets);
 }
 
-/// A quick look, without a branch for each row, at views that have one data buffer at most.
-bool areViewsSound(const Column& column, Range rows) {
-  if (column.data.size() > 1) return false;
-  const auto available =
-      static_cast<uint32_t>(std::min<size_t>(column.data.empty() ? 0 : column.data[0].size(), INT32_MAX));
-  uint32_t doubts = 0;
-  vectorized([&doubts, rows, available, slots = column.slots.data()] {
-    uint32_t found = 0;
-    for (int64_t row = rows.first; row < rows.end(); ++row) {
-      const auto size = load<uint32_t>(slots, row * 4);
-      const auto buffer = load<uint32_t>(slots, (row * 4) + 2);
-      const auto offset = load<uint32_t>(slots, (row * 4) + 3);
-      const uint32_t outside = buffer | static_cast<uint32_t>(std::max({size, offset, size + offset}) > available);
-      found |= size > ViewSlot::kInline ? outside : 0;
-    }
-    doubts = found;
+/// The largest of the first words of `rows`, which are `Stride` words apart, if they are read as unsigned.
+template <typename Word, int64_t Stride = 1>
+Word largestOf(const uint8_t* slots, Range rows) {
+  Word largest = 0;
+  vectorized([&largest, slots, rows] {
+    Word found = 0;
+    for (int64_t row = rows.first; row < rows.end(); ++row) found = std::max(found, load<Word>(slots, row * Stride));
+    largest = found;
   });
+  return largest;
+}
+
+/// A quick look, without a branch for each row. It may doubt a null, whose view can point anywhere.
+bool areViewsInside(const Column& column, Range rows) {
+  if (column.data.empty()) return false;
+  const uint8_t* views = column.slots.data();
+  const Bytes* buffers = column.data.data();
+  const size_t last = column.data.size() - 1;
+  uint64_t doubts = 0;
+  for (int64_t row = rows.first; row < rows.end(); ++row) {
+    const uint64_t size = load<uint32_t>(views, row * 4);
+    const uint64_t isLong = -static_cast<uint64_t>(size > ViewSlot::kInline);
+    const uint64_t buffer = load<uint32_t>(views, (row * 4) + 2) & isLong;
+    const uint64_t offset = load<uint32_t>(views, (row * 4) + 3) & isLong;
+    // Each term has a bit above the 31st if it is negative as an int32, or has gone below zero.
+    doubts |= (size | offset) >> 31;
+    doubts |= ((last - buffer) | (buffers[std::min(buffer, last)].size() - offset - (size & isLong))) >> 63;
+  }
   return doubts == 0;
+}
+
+void validateEach(const Column& column, Range rows) {
+  const int64_t referents = referentsOf(column);
+  for (int64_t row = rows.first; row < rows.end(); ++row) {
+    if (const Flaw flaw = flawAt(column, row, referents); flaw != Flaw::None) refuse(*column.layout, flaw);
+  }
+}
+
+/// Returns whether all are held inline.
+bool validateViews(const Column& column, Range rows) {
+  // So many stay in the first-level cache from one look to the next.
+  constexpr int64_t kStride = 1024;
+  bool isAllInline = true;
+  for (int64_t done = 0; done < rows.count; done += kStride) {
+    const Range stride{rows[done], std::min(kStride, rows.count - done)};
+    if (isAllInline && largestOf<uint32_t, 4>(column.slots.data(), stride) <= ViewSlot::kInline) continue;
+    isAllInline = false;
+    if (!areViewsInside(column, stride)) validateEach(column, stride);
+  }
+  return isAllInline;
+}
+
+/// A quick look at indices. It may doubt a null.
+bool areIndicesInside(const Column& column, Range rows) {
+  const auto isInside = [&]<typename Index>(Index) {
+    const Index largest = largestOf<Index>(column.slots.data(), rows);
+    return largest <= std::numeric_limits<Index>::max() / 2 && static_cast<int64_t>(largest) < referentsOf(column);
+  };
+  switch (column.layout->width) {
+    case 1: return isInside(uint8_t{});
+    case 2: return isInside(uint16_t{});
+    case 4: return isInside(uint32_t{});
+    default: return isInside(uint64_t{});
+  }
 }
 
 void validateRows(const Column& column, Range rows) {
   if (rows.count == 0) return;
   const Kind kind = column.kind();
-  if (kind == Kind::View && areViewsSound(column, rows)) return;
-  const int64_t referents = referentsOf(column);
-  if (kind == Kind::Bytes || kind == Kind::List) {
-    validateOffsets(column, rows, referents);
-  } else if (kind == Kind::View || kind == Kind::Dictionary || column.layout->isUnion()) {
-    for (int64_t row = rows.first; row < rows.end(); ++row) {
-      if (const Flaw flaw = flawAt(column, row, referents); flaw != Flaw::None) refuse(*column.layout, flaw);
-    }
-  }
+  if (kind == Kind::Bytes || kind == Kind::List) validateOffsets(column, rows, referentsOf(column));
+  if (kind == Kind::View) validateViews(column, rows);
+  if (column.layout->isUnion() || (kind == Kind::Dictionary && !areIndicesInside(column, rows)))
+    validateEach(column, rows);
   forEachChild(column, rows, [&](size_t child, Range childRows) { validateRows(column.children[child], childRows); });
+}
+
+/// The size of each of the strings, if they have one and lie within their data; otherwise 0.
+int64_t uniformSizeOf(const Column& column, Range rows) {
+  const int64_t first = column.offset(rows.first);
+  const int64_t end = column.offset(rows.end());
+  if (first < 0 || end <= first || end > referentsOf(column) || (end - first) % rows.count != 0) return 0;
+  const int64_t size = (end - first) / rows.count;
+  int differs = 0;
+  withOffsetType(*column.layout, [&]<typename Offset>(Offset) {
+    vectorized([&differs, rows, first, size, offsets = column.slots.data()] {
+      int found = 0;
+      auto expected = static_cast<Offset>(first);
+      for (int64_t row = rows.first; row < rows.end(); ++row, expected += static_cast<Offset>(size))
+        found |= load<Offset>(offsets, row) != expected;
+      differs = found;
+    });
+  });
+  return differs == 0 ? size : 0;
 }
 
 /// A dictionary may be copied whole, whichever rows refer to it.
@@ -128,23 +190,18 @@ void validateSizes(const Column& column, Range rows) {
           "is shorter than the rows asked for");
 }
 
-void noteUniformSizes(Column& table, Range rows) {
-  for (Column& column : table.children) {
-    if (column.kind() != Kind::Bytes || rows.count == 0) continue;
-    const int64_t size = column.elements({rows.first, 1}).count;
-    if (column.elements(rows).count / rows.count != size) continue;
-    int differs = 0;
-    withOffsetType(*column.layout, [&]<typename Offset>(Offset) {
-      vectorized([&differs, rows, size = static_cast<Offset>(size), offsets = column.slots.data()] {
-        int found = 0;
-        for (int64_t row = rows.first; row < rows.end(); ++row) {
-          found |= load<Offset>(offsets, row + 1) - load<Offset>(offsets, row) != size;
-        }
-        differs = found;
-      });
-    });
-    if (differs == 0) column.uniformSize = size;
-  }
+void validateAndSurvey(Column& table, Range rows, size_t threads) {
+  validateSizes(table, rows);
+  inParallel(threads, rows.count == 0 ? 0 : table.children.size(), [&](size_t field, size_t) {
+    Column& column = table.children[field];
+    if (column.kind() == Kind::Bytes) column.uniformSize = uniformSizeOf(column, rows);
+    if (column.kind() == Kind::View) {
+      column.isAllInline = validateViews(column, rows);
+    } else if (column.uniformSize == 0) {
+      validateRows(column, rows);
+    }
+  });
+  validateDictionaries(table);
 }
 
 void validate(const Column& column, Range rows) {

@@ -11,7 +11,8 @@ void validateSizes(const Column& column, Range rows);
 /// Throws CORRUPT_DATA unless `rows`, and all that they refer to, can be read within the buffers.
 void validate(const Column& column, Range rows);
 
-/// Finds the columns of a validated table whose strings have one size in `rows`, as codes and identifiers do.
-void noteUniformSizes(Column& table, Range rows);
+/// validate() for a table. In the same pass it notes the columns whose strings have one size in `rows`, as codes and
+/// identifiers do, and those whose views are all inline.
+void validateAndSurvey(Column& table, Range rows, size_t threads);
 
 }  // namespace gx

@@ -37,7 +37,7 @@ constexpr auto kTable = [] {
 uint32_t checksum(std::span<const uint8_t> bytes, uint32_t before) {
   uint32_t crc = ~before;
 #if defined(__x86_64__)
-  if (useAvx2()) crc = addWords(crc, bytes);
+  if (simd() != Simd::Portable) crc = addWords(crc, bytes);
 #endif
   for (const uint8_t byte : bytes) crc = (crc >> 8) ^ kTable[(crc ^ byte) & 0xFF];
   return ~crc;

@@ -222,7 +222,7 @@ export interface CArray {
 
 export interface Addon {
   readonly ucxVersion: string;
-  readonly simd: 'avx2' | 'portable';
+  readonly simd: 'avx512' | 'avx2' | 'portable';
 
   allocate(byteLength: number): number;
   share(block: number): number;
