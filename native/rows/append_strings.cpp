@@ -101,14 +101,13 @@ void appendStrings(const Column& column, Range rows, Sink& sink) {
 
 template <typename To, typename From>
 void gatherStrings(const Column& column, Picks rows, Sink& sink) {
-  if (rows.ahead != 0) prefetchCharacters(column, {rows.ahead, rows.count});
+  prefetchStrings(column, rows);
   withCharacterWriter(sink, [&](auto& writer) {
     const uint8_t* offsets = column.slots.data() + (rows.first * sizeof(From));
     const Bytes characters = column.data[0];
     const uint16_t* at = rows.at;
-    const uint8_t* ahead = std::is_same_v<To, From> ? slotsAhead(column.slots.data(), sizeof(From), rows) : nullptr;
     int64_t filled = sink.filled;
-    fillSlots(sink.slots + ((sink.row + 1) * sizeof(To)), rows.count, sink.isCold, ahead, [&](int64_t i) {
+    fillSlots(sink.slots + ((sink.row + 1) * sizeof(To)), rows.count, sink.isCold, nullptr, [&](int64_t i) {
       const int64_t first = load<From>(offsets, at[i]);
       const int64_t size = load<From>(offsets, at[i] + 1) - first;
       writer.add(characters.data() + first, size, std::ssize(characters) - first);
@@ -191,9 +190,7 @@ template <bool HasNulls, typename Rows>
 void copyViews(const Column& column, Rows rows, Sink& sink) {
   static constexpr std::array<uint8_t, kCacheLine> kZeros{};
   static constexpr Bytes kNowhere(kZeros);
-  if constexpr (std::is_same_v<Rows, Picks>) {
-    if (rows.ahead != 0) prefetch(column, {rows.ahead, rows.count});
-  }
+  if constexpr (std::is_same_v<Rows, Picks>) prefetchStrings(column, rows);
   withCharacterWriter(sink, [&, rows](auto& writer) {
     const uint8_t* views = column.slots.data();
     const uint8_t* validity = column.validity.data();

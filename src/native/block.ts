@@ -9,8 +9,26 @@ import {type Addon, MemoryKind} from './types.js';
 
 export type Memory = 'host' | 'device';
 
-/** The property under which an ArrayBuffer that has been lent knows its block. */
-const LENDER = Symbol('lender');
+/** Its constructor gives the buffer in place of a new object, so that a subclass adds its private fields to that. */
+class OfBuffer {
+  constructor(buffer: ArrayBuffer) {
+    return buffer;
+  }
+}
+
+/** Lets an ArrayBuffer that has been lent know its block. A private field is unseen, and quicker than a hidden property. */
+class LentBuffer extends OfBuffer {
+  readonly #lender: Block;
+
+  constructor(buffer: ArrayBuffer, lender: Block) {
+    super(buffer);
+    this.#lender = lender;
+  }
+
+  static lenderOf(buffer: object): Block | undefined {
+    return #lender in buffer ? buffer.#lender : undefined;
+  }
+}
 
 /**
  * One reference to a pooled buffer. Its owner must release it, or expose it to the garbage collector.
@@ -48,7 +66,7 @@ export class Block {
 
   /** The block that `view` looks into, if it came from `lend()`. */
   static behind(view: ArrayBufferView): Block | undefined {
-    return (view.buffer as {[LENDER]?: Block})[LENDER];
+    return LentBuffer.lenderOf(view.buffer);
   }
 
   /** On `device`, or pinned for copies to it. Work of its last owner may be pending until `ready()`. */
@@ -134,7 +152,7 @@ export class Block {
   /** The bytes, for views that stay valid for as long as anyone holds them, or until `free()`. */
   lend(): ArrayBuffer {
     const bytes = this.expose();
-    if (!this.#lent) Object.defineProperty(bytes, LENDER, {value: this});
+    if (!this.#lent) new LentBuffer(bytes, this);
     this.#lent = true;
     return bytes;
   }

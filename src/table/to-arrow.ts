@@ -40,6 +40,9 @@ export function toRecordBatch({shape, header, block}: Packed): RecordBatch {
     return new Data(type, 0, length, nullCount, buffers as Values, children, undefined, variadic);
   };
   // The constructor would rebuild the schema to even out the columns' lengths, which costs more than all the rest.
-  const batch = Object.create(RecordBatch.prototype) as RecordBatch;
-  return Object.assign(batch, {schema: shape.schema, data: toData(shape.root), _metadata: new Map()});
+  const batch = Object.create(RecordBatch.prototype) as Record<'schema' | 'data' | '_metadata', unknown>;
+  batch.schema = shape.schema;
+  batch.data = toData(shape.root);
+  batch._metadata = new Map();
+  return batch as unknown as RecordBatch;
 }
