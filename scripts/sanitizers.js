@@ -18,6 +18,8 @@ const THREADED = [
   'partition/partition',
   'exchange/across-processes',
   'store/spill',
+  'transport/arenas',
+  'cluster/sort',
 ];
 const ON_DEVICE = [
   'partition/kernels.device',
@@ -40,7 +42,7 @@ const SANITIZERS = {
       'project/fuzz',
       'transport/shm-or-network',
       'partition/placement',
-      'cluster/sort',
+      'partition/kernel-variants',
       'transport/security',
       'table/arrow-types',
       'table/free',

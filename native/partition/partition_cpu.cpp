@@ -145,11 +145,20 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
     tables.push_back(&input.table);
   }
   if (job.dictionaries == DictionaryMode::Trim) narrower.narrow(*job.layout, tables);
-  for (Input& input : job.inputs) validateAndSurvey(input.table, input.rows, threadsFor(job, input));
+  for (Input& input : job.inputs) {
+    // A uniform size is counted from the start of a block, which for a gather may lie outside the rows.
+    if (job.order.empty() && job.picks.empty()) {
+      validateAndSurvey(input.table, input.rows, threadsFor(job, input));
+    } else {
+      validate(input.table, input.rows);
+    }
+  }
   const Target target(*job.layout, tables, job.dictionaries);
-  if (!job.order.empty() || !job.picks.empty()) {
-    const std::vector<RowRef> rows = job.picks.empty() ? sortRows(job.inputs, job.order) : pickedRows(job);
-    return {gatherRows(target, tables, rows, job.pieceBytes, pool)};
+  if (!job.picks.empty()) return {gatherRows(target, tables, pickedRows(job), job.pieceBytes, pool, 1)};
+  if (!job.order.empty()) {
+    Scratch scratch;
+    const std::span rows = sortRows(job.inputs, job.order, job.threads, scratch);
+    return {gatherRows(target, tables, rows, job.pieceBytes, pool, job.threads)};
   }
   Packer packer(target, job.isScattered() ? job.placement.partitions : 1, job.pieceBytes);
 

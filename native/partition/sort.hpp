@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "memory/scratch.hpp"
 #include "partition/partition.hpp"
 #include "rows/gather.hpp"
 
@@ -14,8 +15,8 @@ using SortKeys = std::span<const SortKey>;
 
 int compareRows(SortKeys keys, const Column& a, int64_t rowA, const Column& b, int64_t rowB);
 
-/// The inputs' rows in order. Equal ones stay in the order of the inputs.
-std::vector<RowRef> sortRows(std::span<const Input> inputs, SortKeys keys);
+/// The inputs' rows in order, in memory from `scratch`. Equal ones stay in the order of the inputs.
+std::span<const RowRef> sortRows(std::span<const Input> inputs, SortKeys keys, size_t threads, Scratch& scratch);
 
 /// Validates the inputs, and tells whether their rows are in order, one input after the other.
 bool validateSorted(std::span<const Input> inputs, SortKeys keys);

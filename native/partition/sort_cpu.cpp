@@ -1,98 +1,75 @@
 #include <algorithm>
-#include <limits>
+#include <memory>
 #include <numeric>
 #include <ranges>
 
+#include "common/parallel.hpp"
 #include "partition/sort.hpp"
+#include "partition/sort_key.hpp"
 #include "rows/validate.hpp"
 
 namespace gx {
 namespace {
 
-constexpr uint64_t kTop = std::numeric_limits<uint64_t>::max();
-constexpr uint64_t kSign = uint64_t{1} << 63;
-/// The bytes of a string that its prefix has room for, beside its length.
-constexpr size_t kPrefixBytes = 7;
-
-uint64_t decimalPrefix(Bytes value) {
-  const WideDecimal wide(value);
-  if (wide.significantBytes() <= 8) return loadUnaligned<uint64_t>(wide.bytes) ^ kSign;
-  return value.back() >= 0x80 ? 0 : kTop;
-}
-
-uint64_t bytesPrefix(Bytes value) {
-  uint64_t prefix = std::min(value.size(), kPrefixBytes + 1);
-  for (size_t i = 0; i < std::min(value.size(), kPrefixBytes); ++i) prefix |= uint64_t{value[i]} << (56 - (8 * i));
-  return prefix;
-}
-
-/// A number that orders values ascending, though it may not tell them apart.
-uint64_t prefixOf(Cell cell) {
-  const Column& column = *cell.column;
-  if (column.layout->height > 0) return 0;
-  if (column.kind() == Kind::Bits) return column.boolean(cell.row) ? 2 : 1;
-  switch (column.layout->meaning) {
-    case Meaning::Unsigned: return column.integer(cell.row);
-    case Meaning::Float: {
-      const uint64_t bits = canonicalBits(floatAt(column, cell.row));
-      return (bits & kSign) != 0 ? ~bits : bits | kSign;
-    }
-    case Meaning::Decimal: return decimalPrefix(column.bytes(cell.row));
-    case Meaning::Opaque: return bytesPrefix(column.bytes(cell.row));
-    default: return column.integer(cell.row) ^ kSign;
-  }
-}
-
-/// Sorts by a number made from one key at a time, and compares values only where those numbers leave doubt.
+/// Sorts by one normalised key at a time, and compares values only where those leave doubt. Equal rows keep their order.
 class Sorter {
  public:
-  struct Item {
-    uint64_t prefix = 0;
-    /// Breaks ties, which makes the sort stable.
-    RowRef ref;
+  using Items = std::span<SortItem>;
 
-    auto operator<=>(const Item&) const = default;
-  };
+  Sorter(std::span<const Input> inputs, SortKeys keys, Items items, Items spare)
+      : inputs_(inputs), keys_(keys), items_(items), spare_(spare) {}
 
-  Sorter(std::span<const Input> inputs, SortKeys keys) : inputs_(inputs), keys_(keys) {}
+  void run(size_t threads) const {
+    std::vector<size_t> starts{0};
+    for (const Input& input : inputs_) starts.push_back(starts.back() + input.rows.count);
+    inParallel(threads, inputs_.size(), [&](size_t table, size_t) {
+      const Input& input = inputs_[table];
+      makeItems(input.table.children[keys_[0].column], table, input.rows, keys_[0], items_.data() + starts[table]);
+    });
+    radixSort(items_, spare_, threads);
 
-  /// `items` are equal in the keys before `level`, and in the order of their inputs.
-  void sort(std::span<Item> items, size_t level) const {
-    const SortKey& key = keys_[level];
-    for (Item& item : items) {
-      const Cell cell = cellOf(item, key);
-      const uint64_t ofNull = key.nullsFirst ? 0 : kTop;
-      item.prefix = cell.isNull() ? ofNull : prefixOf(cell) ^ (key.descending ? kTop : 0);
+    // Each share ends with a whole group of equal keys.
+    std::vector<Items> shares;
+    for (Items rest = items_; !rest.empty(); rest = rest.subspan(shares.back().size())) {
+      const uint64_t last = rest[std::min(rest.size() - 1, items_.size() / (4 * threads))].key;
+      shares.emplace_back(rest.begin(), std::ranges::upper_bound(rest, last, {}, &SortItem::key));
     }
-    if (!std::ranges::is_sorted(items)) std::ranges::sort(items);
-
-    for (auto first = items.begin(); first != items.end();) {
-      const auto last = std::find_if(first, items.end(), [first](Item item) { return item.prefix != first->prefix; });
-      if (last - first > 1) breakTies({first, last}, level);
-      first = last;
-    }
+    inParallel(threads, shares.size(), [&](size_t share, size_t) { breakTies(shares[share], 0, 0); });
   }
 
  private:
-  [[nodiscard]] Cell cellOf(const Item& item, const SortKey& key) const {
-    return Cell{&inputs_[item.ref.table].table.children[key.column], item.ref.row}.decoded();
+  /// Beyond so many bytes strings are compared, which bounds the depth of the calls.
+  static constexpr size_t kMostSkipped = 16 * kKeyBytes;
+
+  [[nodiscard]] Cell cellOf(const SortItem& item, size_t level) const {
+    return Cell{&inputs_[item.ref.table].table.children[keys_[level].column], item.ref.row}.decoded();
   }
 
-  /// Whether all rows with this one's prefix have its value. Nulls share theirs with the most extreme values.
-  [[nodiscard]] bool isExact(const Item& item, const SortKey& key) const {
-    if (item.prefix == 0 || item.prefix == kTop) return false;
-    const Cell cell = cellOf(item, key);
-    const Column& column = *cell.column;
-    return column.kind() == Kind::Bits || column.layout->meaning != Meaning::Opaque ||
-           column.bytes(cell.row).size() <= kPrefixBytes;
+  /// `items` are equal in the keys before `level`, and in the first `skipped` bytes of that one.
+  void sort(Items items, size_t level, size_t skipped) const {
+    for (SortItem& item : items) item.key = normalisedKey(cellOf(item, level), keys_[level], skipped);
+    radixSort(items, spare_.subspan(items.data() - items_.data(), items.size()));
+    breakTies(items, level, skipped);
   }
 
-  void breakTies(std::span<Item> items, size_t level) const {
-    if (isExact(items[0], keys_[level])) {
-      if (level + 1 < keys_.size()) sort(items, level + 1);
-      return;
+  void breakTies(Items items, size_t level, size_t skipped) const {
+    for (auto first = items.begin(); (first = std::ranges::adjacent_find(first, items.end(), {}, &SortItem::key)) != items.end();) {
+      const uint64_t key = first->key;
+      const Items equal(first, std::find_if(first, items.end(), [key](const SortItem& item) { return item.key != key; }));
+      const Doubt doubt = doubtOf(key, cellOf(*first, level), skipped);
+      if (doubt == Doubt::None) {
+        if (level + 1 < keys_.size()) sort(equal, level + 1, 0);
+      } else if (doubt == Doubt::LaterBytes && skipped + (level * kKeyBytes) < kMostSkipped) {
+        sort(equal, level, skipped + kKeyBytes);
+      } else {
+        sortByComparing(equal, level);
+      }
+      first += std::ssize(equal);
     }
-    const auto isBefore = [this, rest = keys_.subspan(level)](const Item& a, const Item& b) {
+  }
+
+  void sortByComparing(Items items, size_t level) const {
+    const auto isBefore = [this, rest = keys_.subspan(level)](const SortItem& a, const SortItem& b) {
       const int order = compareRows(rest, inputs_[a.ref.table].table, a.ref.row, inputs_[b.ref.table].table, b.ref.row);
       return order == 0 ? a.ref < b.ref : order < 0;
     };
@@ -101,6 +78,8 @@ class Sorter {
 
   std::span<const Input> inputs_;
   SortKeys keys_;
+  Items items_;
+  Items spare_;
 };
 
 /// How many rows of a sorted input come before a row of `table`, or with `orEqual` do not come after it.
@@ -125,19 +104,17 @@ int compareRows(SortKeys keys, const Column& a, int64_t rowA, const Column& b, i
   return 0;
 }
 
-std::vector<RowRef> sortRows(std::span<const Input> inputs, SortKeys keys) {
+std::span<const RowRef> sortRows(std::span<const Input> inputs, SortKeys keys, size_t threads, Scratch& scratch) {
   size_t count = 0;
   for (const Input& input : inputs) count += input.rows.count;
-  std::vector<Sorter::Item> items;
-  items.reserve(count);
-  for (uint32_t i = 0; i < inputs.size(); ++i) {
-    const Range rows = inputs[i].rows;
-    for (int64_t row = rows.first; row < rows.end(); ++row) items.push_back({0, {i, static_cast<uint32_t>(row)}});
-  }
-  Sorter(inputs, keys).sort(items, 0);
-  std::vector<RowRef> rows(count);
-  std::ranges::transform(items, rows.begin(), &Sorter::Item::ref);
-  return rows;
+  Scratch own;
+  const std::span items(std::pmr::polymorphic_allocator<SortItem>(&own).allocate(count), count);
+  // The result takes the place of the spare items.
+  void* spare = scratch.allocate(count * sizeof(SortItem));
+  Sorter(inputs, keys, items, {static_cast<SortItem*>(spare), count}).run(threads);
+  auto* rows = static_cast<RowRef*>(spare);
+  for (size_t i = 0; i < count; ++i) std::construct_at(rows + i, items[i].ref);
+  return {rows, count};
 }
 
 bool validateSorted(std::span<const Input> inputs, SortKeys keys) {

@@ -20,6 +20,6 @@ struct RowRef {
 /// Packs `rows` in the order given, into pieces of at most about `pieceBytes`. Pieces are made shorter where their
 /// dictionaries would outgrow their indices.
 std::vector<Packed> gatherRows(const Target& target, std::span<Column* const> tables, std::span<const RowRef> rows,
-                               int64_t pieceBytes, Pool& pool);
+                               int64_t pieceBytes, Pool& pool, size_t threads);
 
 }  // namespace gx

@@ -101,7 +101,7 @@ std::vector<Packed> Packer::finish(Pool& pool, bool keepEmpty, size_t threads, c
   arrangement.allocate(tables, [&pool](size_t size) { return pool.allocate(size); });
   int64_t bytes = 0;
   for (const Packed* table : tables) bytes += table->size;
-  for (Piece& piece : pieces_) piece.open(bytes >= static_cast<int64_t>(kColdBytes));
+  for (Piece& piece : pieces_) piece.open(!keepsInCache_ && bytes >= static_cast<int64_t>(kColdBytes));
 
   endBlock();
   copy(threads);

@@ -23,6 +23,9 @@ class Packer {
   /// Makes room for about so many selections, so that its lists need not grow.
   void expect(size_t selections);
 
+  /// For a result that is read again at once, however large.
+  void keepInCache() { keepsInCache_ = true; }
+
   /// About the bytes that `selection` would add.
   int64_t weigh(const Selection& selection);
 
@@ -57,6 +60,7 @@ class Packer {
 
   const Target& target_;
   int64_t pieceBytes_;
+  bool keepsInCache_ = false;
   Scratch scratch_;
   std::pmr::vector<Piece> pieces_{&scratch_};
   /// For each partition, one more than the index of its last piece, or 0.

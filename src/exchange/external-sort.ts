@@ -95,6 +95,7 @@ export class ExternalSort {
 
 class SpoolSource implements SortedSource {
   readonly label = 'a sorted spool';
+  readonly isTrusted = true;
   readonly use = ignore;
   head: Packed | undefined;
   isDone = false;

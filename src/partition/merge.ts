@@ -17,6 +17,8 @@ export interface SortedSource {
   /** Its next table, which stays its own. It may be replaced until `use()` has been called. */
   readonly head: Packed | undefined;
   readonly isDone: boolean;
+  /** Whether we sorted its tables ourselves, so that they need no check. */
+  readonly isTrusted?: boolean;
   /** Resolves once it may have a head, or be done. */
   wait(): Promise<void>;
   /** Rows of the head are going into the result. */
@@ -59,15 +61,19 @@ export class Merge {
       if (!source.head && !source.isDone) await source.wait();
       const {head, label} = source;
       if (!head || this.#rowsUsed.has(head)) continue;
-      const order = (this.#keys ??= bindOrder(this.order, head.shape));
-      const job = toJob(head.shape, [...(this.#floor ? [this.#floor.row] : []), packedSlice(head)], {order});
-      try {
-        if (!(await awaitNative((native) => native.isSorted(job))))
-          throw failure('INVALID_ARGUMENT', 'its rows are not sorted by the keys of mergeBy');
-      } catch (error) {
-        throw about(label, error);
-      }
+      this.#keys ??= bindOrder(this.order, head.shape);
+      if (!source.isTrusted) await this.#check(head, label);
       this.#rowsUsed.set(head, 0);
+    }
+  }
+
+  async #check(head: Packed, label: string): Promise<void> {
+    const job = toJob(head.shape, [...(this.#floor ? [this.#floor.row] : []), packedSlice(head)], {order: this.#keys});
+    try {
+      if (!(await awaitNative((native) => native.isSorted(job))))
+        throw failure('INVALID_ARGUMENT', 'its rows are not sorted by the keys of mergeBy');
+    } catch (error) {
+      throw about(label, error);
     }
   }
 

@@ -193,10 +193,10 @@ function workOf(shape: Shape, slices: readonly Slice[], {placement, order}: JobO
   return sum(slices, (slice) => slice.bytes + slice.rows * perRow + slice.dictionaryBytes) + pieces * perPiece;
 }
 
-/** Only partitioning gains from more; a plain copy is bound by memory. */
-function threadsFor(work: number, {placement}: JobOptions): number {
+/** Only partitioning and sorting gain from more; a plain copy is bound by memory. */
+function threadsFor(work: number, {placement, order}: JobOptions): number {
   const worthwhile = Math.floor(work / BYTES_PER_THREAD);
-  return worthwhile > 1 && placement && placement.partitions > 1 ? Math.min(worthwhile, availableParallelism()) : 1;
+  return worthwhile > 1 && (order || (placement && placement.partitions > 1)) ? Math.min(worthwhile, availableParallelism()) : 1;
 }
 
 export function toJob(shape: Shape, slices: readonly Slice[], options: JobOptions): Job {

@@ -13,7 +13,7 @@ test('doctor shows what it found and where the secret is from, but not the secre
     /^UCX +1\.\d+\.\d+, bundled, in \/.*libucx/m,
     /^Transports +shared memory, TCP, CUDA IPC/m,
     /^Interfaces .*lo \(127\.0\.0\.1/m,
-    /^Processor +\d+ cores?, with the (avx2|portable) kernels/m,
+    /^Processor +\d+ cores?, with the (avx512|avx2|portable) kernels/m,
     /^GPUs +none/m,
     /^Limits +[\d,]+ open files/m,
     /^Secret +from GPU_EXCHANGE_SECRET$/m,

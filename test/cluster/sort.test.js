@@ -53,6 +53,32 @@ test('lists sort element by element, and NaN comes above every number', async (t
   t.deepEqual(allValues(sorted, 'key'), [NaN, Infinity, 1, -1, -Infinity, null]);
 });
 
+const LARGE_KEYS = {
+  'any Int64': (random) => BigInt.asIntN(64, BigInt(Math.floor(random() * 2 ** 53)) * 4099n),
+  'a narrow range with outliers': (random) => (random() < 0.001 ? -(2n ** 63n) : BigInt(Math.floor(random() * 5000))),
+  'powers of two': (random) => 2n ** BigInt(Math.floor(random() * 63)) + BigInt(Math.floor(random() * 3)),
+};
+for (const [name, keyOf] of Object.entries(LARGE_KEYS)) {
+  test(`enough rows for several threads sort by two keys, of which the first is ${name}`, async (t) => {
+    const [[group], random] = [await groupFor(t, 1), randomFrom(11)];
+    const rows = sequence(200_000);
+    const keys = BigInt64Array.from(rows, () => keyOf(random));
+    const table = new Table({key: makeVector(keys), id: makeVector(Int32Array.from(rows))});
+    const ids = await readIds(group.sort(table, ['key', {column: 'id', descending: true}]));
+    t.true(same(ids, rows.sort((a, b) => Number(keys[a] - keys[b]) || b - a)));
+  });
+}
+
+test('strings sort by their last bytes, however long the part that they share', async (t) => {
+  const [[group], random] = [await groupFor(t, 1), randomFrom(5)];
+  const pick = (list) => list[Math.floor(random() * list.length)];
+  const words = sequence(5000).map(() => 'x'.repeat(pick([0, 6, 7, 8, 14, 111, 112, 119, 120, 500])) + pick(['', '\0', 'a', 'ay', 'y']));
+  for (const descending of [false, true]) {
+    const sorted = await collect(group.sort(tableOf({word: [words, new Utf8()]}), [{column: 'word', descending}]));
+    t.true(same(allValues(sorted, 'word'), descending ? words.toSorted().reverse() : words.toSorted()));
+  }
+});
+
 const ROWS = 120_000;
 const SKEWS = {
   'one key': () => 7,
@@ -167,6 +193,13 @@ for (const bufferBytes of [1, 64 * MiB]) {
     await Promise.all(outputs.map((output) => output.delivered()));
   });
 }
+
+test('a merge of codes is right where it resumes a table after strings of other sizes', async (t) => {
+  const sources = [['a', 'bbbb', 'cc', 'ee', 'gg'], ['bc'], ['dd', 'ff']];
+  const inputs = sources.map((words) => tableOf({word: [words, new Utf8()]}));
+  const {client} = await mergeFor(t, inputs, {mergeBy: ['word']});
+  t.deepEqual(allValues(await collect(client), 'word'), sources.flat().sort());
+});
 
 test('a merge waits for every source, and for word that there are no more', async (t) => {
   const {consumer, output, source} = await exchangeFor(t);

@@ -97,18 +97,6 @@ for (const count of [1, 128, 129, 12_289, 32_769, 65_536]) {
   });
 }
 
-test('the portable fallback gives the same bytes as AVX2', async (t) => {
-  const run = async (setting) =>
-    (
-      await execute(process.execPath, [fromRoot('test/support/programs/digest.js')], {
-        env: {GPU_EXCHANGE_SIMD: setting},
-      })
-    ).stdout.split(' ');
-  const [[, chosen], [name, fallback]] = await Promise.all([run(''), run('off')]);
-  t.is(name, 'portable');
-  t.is(fallback, chosen);
-});
-
 test.serial('only small inputs are partitioned on the event loop', async (t) => {
   let handOffs = 0;
   const hook = createHook({init: (id, type) => (handOffs += type === 'gpu-exchange')}).enable();

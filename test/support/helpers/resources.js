@@ -28,6 +28,16 @@ export const segmentsOf = (pid) => rowsOf('/proc/sysvipc/shm').filter((row) => N
 
 export const attachedSegmentsOf = (pid) => readFileSync(`/proc/${pid}/maps`, 'utf8').split('/SYSV').length - 1;
 
+/** The arenas that a process has mapped, with the bytes of each that it has resident. */
+export function arenasOf(pid) {
+  const mappings = /^(\w+)-(\w+) .*\/memfd:gpu-exchange-[^]*?^Rss: +(\d+)/gm;
+  return Array.from(readFileSync(`/proc/${pid}/smaps`, 'utf8').matchAll(mappings), ([, start, end, resident]) => ({
+    start: BigInt(`0x${start}`),
+    end: BigInt(`0x${end}`),
+    resident: resident * 1024,
+  }));
+}
+
 /** The state letter of each progress thread; 'S' is asleep. */
 export const progressThreadsOf = (pid) =>
   readEach(`/proc/${pid}/task`, (task) => readFileSync(`${task}/stat`, 'utf8')).flatMap(

@@ -1,13 +1,23 @@
-// Prints which instructions the kernel uses, and a digest of some partitioned tables.
+// Partitions the table in the file `source` in many ways, and prints which instructions the kernels use and a digest of
+// the pieces. With `folder`, it also writes them there.
 import {createHash} from 'node:crypto';
-import {hash, partition} from 'gpu-exchange';
+import {createWriteStream, readFileSync} from 'node:fs';
+import {join} from 'node:path';
+import {pipeline} from 'node:stream/promises';
+import {tableFromIPC} from 'apache-arrow';
+import {hash, partition, toIPCStream} from 'gpu-exchange';
 import {addon} from '../../../dist/internals.js';
-import {numbered} from '../helpers/tables.js';
+import {options} from './common.js';
+
+const {source, firstRow, folder} = options;
+const table = tableFromIPC(readFileSync(source)).slice(firstRow);
+const KEYS = [['row'], ['int64?'], ['code 3'], ['mixed?', 'int32']];
 
 const digest = createHash('sha256');
-const table = numbered(70_001).slice(3);
-for (const count of [2, 7, 16, 17, 1000]) {
-  for (const keys of [['id'], ['name', 'id']])
-    for (const piece of await partition(table, hash(keys, count))) digest.update(piece.toIPC());
+for (const [i, count] of [1, 2, 7, 16, 17, 32, 33, 200, 1000].entries()) {
+  const pieces = await partition(table, hash(KEYS[i % KEYS.length], count));
+  for (const piece of pieces) digest.update(piece.toIPC());
+  if (folder) await pipeline(toIPCStream(pieces), createWriteStream(join(folder, `pieces-${count}.arrows`)));
+  for (const piece of pieces) piece.free();
 }
-console.log(addon().simd, digest.digest('hex'));
+console.log(JSON.stringify({simd: addon().simd, digest: digest.digest('hex')}));

@@ -2,7 +2,7 @@
 import {makeVector, Table} from 'apache-arrow';
 import {Communicator, ExchangeClient, ExchangeError, ExchangeServer, roundRobin} from 'gpu-exchange';
 import {addon} from '../../../dist/internals.js';
-import {attachedSegmentsOf, descriptorsOf, progressThreadsOf} from '../helpers/resources.js';
+import {arenasOf, attachedSegmentsOf, descriptorsOf, progressThreadsOf} from '../helpers/resources.js';
 
 let node;
 let cancelling;
@@ -92,6 +92,7 @@ const ORDERS = {
     return {
       descriptors: descriptorsOf('self').length,
       segments: attachedSegmentsOf('self'),
+      arenas: arenasOf('self').length,
       threads: progressThreadsOf('self').length,
       pooledBytes: addon().poolUsage().inUse,
     };
