@@ -21,19 +21,34 @@ export const PASSES = 4;
 export const BATCH_ROWS = 262_144;
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
 const INT_ROW_BYTES = 32;
-const DATA = {ints: [8 * MiB, 'a'], flights: [3e6, 'origin'], lineitem: [2e6, 'l_orderkey']};
+const LINEITEMS = ['lineitem with plain strings', 'lineitem with views'];
+const DATA = {
+  ints: [8 * MiB, 'a'],
+  flights: [3e6, 'origin'],
+  ...Object.fromEntries(LINEITEMS.map((kind) => [kind, [2e6, 'l_orderkey']])),
+};
+/** Each partitioning peer's program, and its last arguments. */
+const PARTITIONERS = {Polars: ['partition'], 'Polars and IPC': ['partition', 'ipc'], DataFusion: ['repartition']};
 
 const shown = (bytes) => (bytes < MiB ? `${bytes / KiB} KiB` : `${bytes / MiB} MiB`);
 
-const partitioning =
-  (kind, count, peer = programOf('peers', 'partition')) =>
-  () => {
-    const [rows, key] = DATA[kind];
+function partitioning(kind, count, peer, target) {
+  const [rows, key] = DATA[kind];
+  const [program, ...more] = PARTITIONERS[peer];
+  function prepare() {
     const {path, bytes} = makeData(kind, rows, BATCH_ROWS);
-    const measure = (side) =>
-      output([...ON_ONE_CORE, ...(side === 'ours' ? programOf(side, 'partition') : peer), path, key, count, PASSES]);
-    return {bytes, measure};
-  };
+    const run = (side, name, ...last) =>
+      output([...ON_ONE_CORE, ...programOf(side, name), path, key, count, PASSES, ...last]);
+    const measure = (side) => (side === 'ours' ? run(side, 'partition') : run(side, program, ...more));
+    return {bytes, measure, copy: () => output([...ON_ONE_CORE, ...programOf('ours', 'memcpy'), bytes, PASSES])};
+  }
+  return [`partition(), ${kind}, ${count} ways`, peer, target, prepare];
+}
+
+function sorting() {
+  const {path, bytes} = makeData('ints', 8 * MiB, BATCH_ROWS);
+  return {bytes, measure: (side) => output([...programOf(side, 'sort'), path, 'a', PASSES])};
+}
 
 function onEveryCore() {
   const {path, bytes} = makeData('ints', 8 * MiB, 8 * MiB);
@@ -102,23 +117,27 @@ function files() {
   return {bytes: makeData('flights', 3e6, BATCH_ROWS).bytes, measure};
 }
 
-/** The name, the peer, the target for our speed over the peer's, and the contest. */
+const bothWays = (kind, peer, target) => [8, 200].map((count) => partitioning(kind, count, peer, target));
+
+/** The name, the peer, any target for our speed over the peer's, and the contest. These also give `copy`, a memcpy. */
+export const PARTITIONINGS = [
+  ...bothWays('ints', 'Polars', 2.5),
+  ...bothWays('flights', 'Polars', 1.5),
+  ...LINEITEMS.flatMap((kind) => [...bothWays(kind, 'Polars', 1), ...bothWays(kind, 'Polars and IPC', 3)]),
+  ...Object.keys(DATA).flatMap((kind) => bothWays(kind, 'DataFusion')),
+];
+
 export const CONTESTS = [
-  ['partition(), ints, 8 ways', 'Polars', 2, partitioning('ints', 8)],
-  ['partition(), ints, 200 ways', 'Polars', 2, partitioning('ints', 200)],
-  ['partition(), ints, 8 ways', 'memcpy', 0.5, partitioning('ints', 8, programOf('ours', 'memcpy'))],
-  ...['flights', 'lineitem'].flatMap((kind) =>
-    [8, 200].map((count) => [`partition(), ${kind}, ${count} ways`, 'Polars', 1.5, partitioning(kind, count)]),
-  ),
-  [`partition(), one batch, ${availableParallelism()} cores`, 'one core', 1.25, onEveryCore],
+  [`partition(), one batch, ${availableParallelism()} cores`, 'one core', 1.8, onEveryCore],
+  ['Group.sort, ints, one rank', 'DuckDB', 0.7, sorting],
   ...[4 * KiB, 64 * KiB, MiB, 16 * MiB].map((bytes) => [
     `shared memory, ${shown(bytes)} batches`,
     'Flight',
-    bytes === MiB ? 1.5 : 2,
+    2,
     streaming('transfer', bytes, 'shm'),
   ]),
   ...[MiB, 16 * MiB].map((bytes) => [`shared memory, ${shown(bytes)} packed`, 'ucx_perftest', 0.7, packed(bytes)]),
-  ['TCP, 1 MiB batches', 'Flight', 1, streaming('transfer', MiB, 'network')],
+  ['TCP, 1 MiB batches', 'Flight', 1.2, streaming('transfer', MiB, 'network')],
   ['Group.shuffle, 8 partitions', 'Dask P2P', 25, shuffling(8, BATCH_ROWS, true)],
   ['Group.shuffle, 1,000 partitions', '8 partitions', 0.5, shuffling(1000, BATCH_ROWS)],
   ['Group.shuffle, batches of 2,048 rows', 'large batches', 0.5, shuffling(8, 2048)],

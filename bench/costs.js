@@ -19,6 +19,8 @@ const spilling = () => (count) => {
   return {seconds: [0, write + read], peakMemory};
 };
 
+const sorting = () => (mebibytes) => output([...programOf('ours', 'sort'), (mebibytes * MiB) / 4, 2]);
+
 const dictionary = (form) => () => (batches) => output([...programOf('ours', 'dictionary'), batches, form, PASSES]);
 
 const shuffling = (count) => () => {
@@ -54,6 +56,8 @@ export const COSTS = [
     {ratio: 5, peakMemory: 220 * MiB},
     beside(100, 10_000, spilling),
   ],
+  // Ten times the keys, and log n for 105 million of them over that for 10 million.
+  ['Group.sort, 400 MiB of Int32 keys', '40 MiB', {ratio: 11.4}, beside(40, 400, sorting)],
   ...Object.entries({batches: 'batches', stream: 'batches in a delta IPC stream'}).flatMap(([form, name]) =>
     [400, 800, 3200].map((batches) => [
       `A growing dictionary, ${shown(batches)} ${name}`,

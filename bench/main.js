@@ -5,7 +5,7 @@ import {cpus} from 'node:os';
 import {join} from 'node:path';
 import {root} from '../scripts/lib/run.js';
 import {chart} from './chart.js';
-import {CONTESTS, ourShuffle, PASSES} from './contests.js';
+import {CONTESTS, ourShuffle, PARTITIONINGS, PASSES} from './contests.js';
 import {COSTS} from './costs.js';
 import {COUNTS} from './counts.js';
 import {median} from './data.js';
@@ -28,21 +28,27 @@ function startTable(rows, ...titles) {
 console.log(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}; medians of ${ROUNDS} rounds`);
 const results = [];
 const SPEED_TITLES = ['Work', 'Ours, GB/s', 'Peer, GB/s', 'Ratio', 'Rounds', 'Target'];
-for (const [name, peer, target, prepare] of startTable(CONTESTS, ...SPEED_TITLES)) {
-  const {bytes, measure} = prepare();
+
+async function runContest([name, peer, target, prepare]) {
+  const {bytes, measure, copy} = prepare();
   const {ours, peers, ratios} = await inTurns(measure);
   const speedOf = ({seconds}) => (bytes / seconds / 1e9).toFixed(2);
   const ratio = peers.seconds / ours.seconds;
+  const beside = copy ? [`${Math.round((100 * median(copy().slice(1))) / ours.seconds)}%`, ours.faults] : [];
   printRow(
     name,
     speedOf(ours),
     `${peer} ${speedOf(peers)}`,
     `${ratio.toFixed(2)}x`,
     spreadOf(ratios.map((timeRatio) => 1 / timeRatio)),
-    verdict(`${target}x`, ratio >= target),
+    target ? verdict(`${target}x`, ratio >= target) : 'none',
+    ...beside,
   );
-  results.push({name, peer, ratio, target});
+  if (target) results.push({name, peer, ratio, target});
 }
+
+for (const row of startTable(PARTITIONINGS, ...SPEED_TITLES, 'Of memcpy', 'Page faults')) await runContest(row);
+for (const row of startTable(CONTESTS, ...SPEED_TITLES)) await runContest(row);
 if (!process.argv[2]) writeFileSync(join(root, 'docs/performance.svg'), chart(results));
 
 const COST_TITLES = [

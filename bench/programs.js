@@ -12,7 +12,7 @@ import {wheels} from '../scripts/lib/wheels.js';
 export const folder = mkdtempSync(join(tmpdir(), 'gpu-exchange-bench-'));
 process.once('exit', () => rmSync(folder, {recursive: true}));
 process.once('SIGINT', () => process.exit(130));
-const PYTHONPATH = [wheels('peers'), wheels('dask')].join(delimiter);
+const PYTHONPATH = [wheels('peers'), wheels('dask'), wheels('datafusion')].join(delimiter);
 const env = {...process.env, PYTHONPATH, POLARS_MAX_THREADS: '1', GPU_EXCHANGE_SECRET: folder};
 const optionsWith = (settings) => ({
   cwd: root,
@@ -39,15 +39,16 @@ export const ON_ONE_CORE = [
 
 export const FLIGHTS = 'node_modules/vega-datasets/data/flights-3m.parquet';
 
-/** `kind` is ints, flights or lineitem. */
+/** `kind` is ints, flights, or lineitem with views or plain strings. */
 export function makeData(kind, rows, batchRows) {
   const [path, lineitem] = [join(folder, 'data.arrow'), join(folder, 'lineitem.parquet')];
-  if (kind === 'lineitem' && !existsSync(lineitem)) {
+  const [name, strings] = kind.split(/ with (\w+)/);
+  if (name === 'lineitem' && !existsSync(lineitem)) {
     const args = ['parquet', '--scale-factor=0.4', '--tables=lineitem', `--output-dir=${folder}`];
     execFileSync(join(wheels('tpch'), 'bin/tpchgen-cli'), args, {stdio: 'pipe'});
   }
-  const source = {flights: FLIGHTS, lineitem}[kind] ?? kind;
-  return {path, bytes: output([...programOf('peers', 'make_data'), source, path, rows, batchRows])};
+  const source = {flights: FLIGHTS, lineitem}[name] ?? name;
+  return {path, bytes: output([...programOf('peers', 'make_data'), source, path, rows, batchRows, strings ?? ''])};
 }
 
 /** Starts the program to send, and returns what it prints when it is started again to receive. */

@@ -12,8 +12,8 @@ export async function inTurns(measure) {
   for (let round = 0; round < ROUNDS; round++) {
     for (const side of round % 2 ? ['peers', 'ours'] : ['ours', 'peers']) {
       const run = await measure(side);
-      const {seconds, peakMemory, tableRows} = Array.isArray(run) ? {seconds: run} : run;
-      runs[side].push({seconds: median(seconds.slice(1)), peakMemory, tableRows});
+      const {seconds, peakMemory, tableRows, faults} = Array.isArray(run) ? {seconds: run} : run;
+      runs[side].push({seconds: median(seconds.slice(1)), peakMemory, tableRows, faults});
     }
   }
   const ratios = runs.ours.map(({seconds}, round) => seconds / runs.peers[round].seconds);
@@ -26,6 +26,7 @@ function summaryOf(runs) {
   return {
     seconds: median(all('seconds')),
     tableRows: median(all('tableRows')),
+    faults: median(all('faults')),
     peakMemory: Math.max(...all('peakMemory')),
   };
 }

@@ -1,9 +1,6 @@
-// The limit for partition.js, with its arguments: a plain copy of as many bytes, into memory that is in use already.
-import {readFileSync} from 'node:fs';
-
-const [path, , , passes] = process.argv.slice(2);
-const source = readFileSync(path);
-const target = Buffer.alloc(source.length);
+// memcpy.js BYTES PASSES. The limit for partition.js: a plain copy of as many bytes, into memory that is in use already.
+const [bytes, passes] = process.argv.slice(2).map(Number);
+const [source, target] = [Buffer.alloc(bytes, 1), Buffer.alloc(bytes, 2)];
 const seconds = [];
 while (seconds.length < passes) {
   const start = performance.now();

@@ -1,4 +1,4 @@
-"""Writes the benchmark's inputs as Arrow files: make_data.py ints|PARQUET PATH ROWS BATCH_ROWS"""
+"""Writes the benchmark's inputs as Arrow files: make_data.py ints|PARQUET PATH ROWS BATCH_ROWS [plain]"""
 
 import random
 import sys
@@ -16,7 +16,11 @@ if kind == "ints":
 
     table = pa.table({name: column() for name in "abcd"})
 else:
-    table = pq.read_table(kind).slice(0, rows).combine_chunks()
+    table = pq.read_table(kind).slice(0, rows)
+    if sys.argv[5:] == ["plain"]:
+        fields = [field.with_type(pa.string()) if field.type == pa.string_view() else field for field in table.schema]
+        table = table.cast(pa.schema(fields))
+    table = table.combine_chunks()
 
 with pa.ipc.new_file(path, table.schema) as writer:
     writer.write_table(table, max_chunksize=batch_rows)

@@ -1,5 +1,9 @@
-"""Polars' hash and partition_by, batch by batch: partition.py PATH KEY COUNT PASSES. Prints seconds for each pass."""
+"""Polars' hash and partition_by, batch by batch: partition.py PATH KEY COUNT PASSES [ipc].
 
+With ipc, it also writes each part as an IPC stream in memory. Prints seconds for each pass.
+"""
+
+import io
 import json
 import sys
 import time
@@ -8,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 path, key, count, passes = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+writes = sys.argv[5:] == ["ipc"]
 table = pa.ipc.open_file(pa.OSFile(path)).read_all()
 frames = [pl.from_arrow(batch) for batch in table.to_batches()]
 
@@ -16,7 +21,10 @@ for _ in range(passes):
     start, rows = time.perf_counter(), 0
     for frame in frames:
         keyed = frame.with_columns((pl.col(key).hash() % count).alias("partition"))
-        rows += sum(piece.height for piece in keyed.partition_by("partition", include_key=False))
+        for piece in keyed.partition_by("partition", include_key=False):
+            rows += piece.height
+            if writes:
+                piece.write_ipc_stream(io.BytesIO())
     seconds.append(time.perf_counter() - start)
     assert rows == table.num_rows
 print(json.dumps(seconds))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "addon/exports.hpp"
 #include "addon/glue.hpp"
 #include "addon/task.hpp"
+#include "common/descriptor.hpp"
 #include "memory/arena.hpp"
 #include "memory/host_pool.hpp"
 #include "memory/peer_arena.hpp"
@@ -31,7 +33,7 @@ Registry& registry() {
 /// JavaScript's reference to one side of an arena. Closing empties it, so that the mapping goes with its last block.
 template <typename Side>
 struct Handle {
-  explicit Handle(int file) : side(std::make_shared<Side>(file)) {
+  explicit Handle(int descriptor) : side(std::make_shared<Side>(descriptor)) {
     const std::scoped_lock lock(registry().mutex);
     registry().pools.push_back(side);
   }
@@ -40,16 +42,14 @@ struct Handle {
   ~Handle() { close(); }
 
   void close() {
+    file.reset();
     if (side) std::exchange(side, nullptr)->close();
   }
 
   std::shared_ptr<Side> side;
+  /// The sender's, through which the peer finds the file during the handshake.
+  std::optional<Descriptor> file;
 };
-
-template <typename Side>
-Napi::Value mapSide(const Napi::CallbackInfo& info) {
-  return toHandle(info.Env(), new Handle<Side>(static_cast<int>(toInteger(info[0]))));
-}
 
 template <typename Side>
 void closeSide(const Napi::CallbackInfo& info) {
@@ -63,8 +63,20 @@ const std::shared_ptr<Side>& openSide(Napi::Value handle) {
   return side;
 }
 
-Napi::Value createArenaFile(const Napi::CallbackInfo& info) {
-  return Napi::Number::New(info.Env(), ArenaMapping::createFile(info[0].As<Napi::String>()));
+Napi::Value createArena(const Napi::CallbackInfo& info) {
+  Descriptor file(ArenaMapping::createFile(info[0].As<Napi::String>()));
+  auto* handle = new Handle<Arena>(file.get());
+  handle->file.emplace(file.release());
+  Napi::Object result = Napi::Object::New(info.Env());
+  result["handle"] = toHandle(info.Env(), handle);
+  result["descriptor"] = handle->file->get();
+  return result;
+}
+
+void hideArena(const Napi::CallbackInfo& info) { fromHandle<Handle<Arena>>(info[0]).file.reset(); }
+
+Napi::Value mapPeerArena(const Napi::CallbackInfo& info) {
+  return toHandle(info.Env(), new Handle<PeerArena>(static_cast<int>(toInteger(info[0]))));
 }
 
 Napi::Value handOver(const Napi::CallbackInfo& info) {
@@ -107,12 +119,12 @@ std::vector<std::shared_ptr<Pool>> allHostPools() {
 }
 
 void exportArenas(Napi::Env env, Napi::Object exports) {
-  exports["createArenaFile"] = exported(env, createArenaFile);
-  exports["mapArena"] = exported(env, mapSide<Arena>);
+  exports["createArena"] = exported(env, createArena);
+  exports["hideArena"] = exported(env, hideArena);
   exports["closeArena"] = exported(env, closeSide<Arena>);
   exports["handOver"] = exported(env, handOver);
   exports["copyIntoArena"] = exported(env, copyIntoArena);
-  exports["mapPeerArena"] = exported(env, mapSide<PeerArena>);
+  exports["mapPeerArena"] = exported(env, mapPeerArena);
   exports["closePeerArena"] = exported(env, closeSide<PeerArena>);
   exports["takeFromArena"] = exported(env, takeFromArena);
 }

@@ -34,7 +34,9 @@ void Packer::add(uint32_t partition, const Selection& selection, std::span<const
   const int64_t bytes = target_.estimateBytes(extents);
   if (bytes > pieceBytes_ && selection.rows.count > 1) {
     const auto [first, count, at, ahead] = selection.rows;
-    const int64_t half = count / 2;
+    // In proportion to the fewest equal parts that fit.
+    const int64_t parts = std::min(((bytes - 1) / std::max<int64_t>(pieceBytes_, 1)) + 1, count);
+    const int64_t half = std::max<int64_t>(count * (parts / 2) / parts, 1);
     add(partition, {selection.input, {first, half, at}});
     add(partition,
         {selection.input, at == nullptr ? Picks{first + half, count - half} : Picks{first, count - half, at + half}});

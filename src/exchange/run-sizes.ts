@@ -14,7 +14,7 @@ const DEVICE = {piece: 8 * MiB, leastRun: 32 * MiB, run: 64 * MiB};
  * The CPU splits a piece above a size in this range, by the budget: larger ones are a third quicker, but a reader holds
  * one beyond its own budget. A GPU makes one of a run's rows for a partition, however many.
  */
-const SPLIT_BYTES = {least: 1.5 * MiB, most: 4.5 * MiB};
+const SPLIT_BYTES = {least: 1.5 * MiB, most: 3.75 * MiB};
 
 /** How large an output's runs and pieces are, in one kind of memory. */
 export class RunSizes {

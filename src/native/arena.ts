@@ -23,7 +23,6 @@ export class Arena {
   readonly handle: ArenaHandle;
   /** Valid until `hide()`. */
   readonly address: ArenaAddress;
-  #isHidden = false;
 
   /** Throws where an arena cannot be had. */
   constructor() {
@@ -31,20 +30,14 @@ export class Arena {
     if (readFileSync('/proc/sys/vm/overcommit_memory', 'utf8').trim() === STRICT_OVERCOMMIT)
       throw new Error('memory is not overcommitted');
     const name = `gpu-exchange-${randomUUID()}`;
-    const descriptor = addon().createArenaFile(name);
+    const {handle, descriptor} = addon().createArena(name);
+    this.handle = handle;
     this.address = {pid: process.pid, descriptor, name};
-    try {
-      this.handle = addon().mapArena(descriptor);
-    } catch (error) {
-      this.hide();
-      throw error;
-    }
   }
 
   /** Closes the descriptor, which only the handshake needs. */
   hide(): void {
-    if (!this.#isHidden) closeSync(this.address.descriptor);
-    this.#isHidden = true;
+    addon().hideArena(this.handle);
   }
 
   /** Gives the peer the bytes of `body`, and returns their offset; or 0, if they are not in the arena. */
@@ -58,7 +51,6 @@ export class Arena {
   }
 
   close(): void {
-    this.hide();
     addon().closeArena(this.handle);
   }
 }

@@ -241,9 +241,9 @@ export interface Addon {
   trimPool(): void;
   poolUsage(kind?: MemoryKind, device?: number): {inUse: number; cached: number};
 
-  /** Gives a file descriptor. See native/memory/arena.hpp, and peer_arena.hpp beside it. */
-  createArenaFile(name: string): number;
-  mapArena(file: number): ArenaHandle;
+  /** See native/memory/arena.hpp, and peer_arena.hpp beside it. */
+  createArena(name: string): {handle: ArenaHandle; descriptor: number};
+  hideArena(arena: ArenaHandle): void;
   closeArena(arena: ArenaHandle): void;
   /** These two give the body's offset in the arena, or 0. */
   handOver(arena: ArenaHandle, block: number): number;

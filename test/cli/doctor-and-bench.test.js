@@ -81,9 +81,10 @@ test("bench gives every figure, on ranks of its own or a launcher's", async (t) 
     [[...launched, '--transport=network'], 3, 'tcp'],
   ]) {
     const figures = JSON.parse((await cli(args)).stdout);
-    t.is(figures.length, 11);
+    t.is(figures.length, 14);
     t.true(figures.every(({bytesPerSecond}) => bytesPerSecond > 0));
     t.is(figures[2].work, `rank ${ranks - 1} to rank 0 over ${transport}, 4 KiB batches`);
     t.is(figures[9].work, `shuffle(), ${ranks} ranks, 1000 partitions`);
+    t.is(figures[13].work, `shuffle(), ${ranks} ranks, 8 partitions, strings`);
   }
 });

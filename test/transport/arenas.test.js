@@ -1,5 +1,4 @@
 // Large bodies between two sides on one host are read where their sender made them.
-import {closeSync} from 'node:fs';
 import test from 'ava';
 import {broadcast, ExchangeSource, roundRobin, RpcClient, RpcServer} from 'gpu-exchange';
 import {addon, AS_SLICE} from '../../dist/internals.js';
@@ -164,9 +163,8 @@ for (const [name, options] of Object.entries({
 
 test.serial('a place that the sender cannot have handed over is refused', async (t) => {
   const native = addon();
-  const file = native.createArenaFile('gpu-exchange-test');
-  const [arena, peer] = [native.mapArena(file), native.mapPeerArena(file)];
-  closeSync(file);
+  const {handle: arena, descriptor} = native.createArena('gpu-exchange-test');
+  const peer = native.mapPeerArena(descriptor);
   const body = native.allocate(MiB);
   const offset = await native.copyIntoArena(arena, body);
   const refuses = (at, size) => t.throws(() => native.takeFromArena(peer, at, size), {code: 'CORRUPT_DATA'});

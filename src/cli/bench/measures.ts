@@ -1,4 +1,3 @@
-import {randomFillSync} from 'node:crypto';
 import {makeVector, type RecordBatch, Table} from 'apache-arrow';
 import type {Group} from '../../cluster/group.js';
 import {failure} from '../../errors.js';
@@ -10,8 +9,8 @@ import {single} from '../../partition/partitioning.js';
 import {concat} from '../../table/concat.js';
 import {PackedTable} from '../../table/packed-table.js';
 import {KiB, MiB, sum} from '../../util/sizes.js';
+import {intRows, ROW_BYTES, stringRows} from './rows.js';
 
-const ROW_BYTES = 32;
 const BATCH_BYTES = 8 * MiB;
 const PASSES = 3;
 
@@ -20,7 +19,7 @@ export interface Figure {
   bytesPerSecond: number;
 }
 
-/** Measures, on every rank of a group at once, with rows of four random Int64 columns. Rank 0's figures count. */
+/** Measures, on every rank of a group at once. Rank 0's figures count. */
 export class Measures {
   readonly #table: Table;
   #tasks = 0;
@@ -30,8 +29,7 @@ export class Measures {
     private readonly bytes: number,
   ) {
     const rows = Math.ceil(bytes / ROW_BYTES);
-    const column = (): ReturnType<typeof makeVector> => makeVector(randomFillSync(new BigInt64Array(rows)));
-    this.#table = new Table({a: column(), b: column(), c: column(), d: column()});
+    this.#table = intRows(rows);
   }
 
   async *all(): AsyncGenerator<Figure, void> {
@@ -42,11 +40,14 @@ export class Measures {
     for (const count of new Set([Math.max(8, size), Math.max(1000, size)]))
       yield await this.#shuffle(count, BATCH_BYTES);
     yield await this.#shuffle(Math.max(8, size), 2048 * ROW_BYTES);
+    const strings = stringRows(this.#table.numRows, BATCH_BYTES / ROW_BYTES);
+    for (const count of [8, 200]) yield await this.#partition(count, strings);
+    yield await this.#shuffle(Math.max(8, size), BATCH_BYTES, strings);
   }
 
-  #partition(count: number): Promise<Figure> {
-    const batches = this.#batches(BATCH_BYTES);
-    return this.#time(`partition(), ${count} ways`, this.bytes, async () => {
+  #partition(count: number, strings?: RecordBatch[]): Promise<Figure> {
+    const batches = strings ?? this.#batches(BATCH_BYTES);
+    return this.#time(`partition(), ${count} ways${strings ? ', strings' : ''}`, this.bytes, async () => {
       for (const batch of this.group.rank === 0 ? batches : []) {
         expectRows(await countRows(await partition(batch, hash(['a'], count))), batch.numRows);
       }
@@ -71,18 +72,18 @@ export class Measures {
       if (rank === 0) expectRows(await countRows(new ExchangeSource(node, {address, taskId, partition: 0})), rows);
       if (rank !== size - 1) return;
       const output = server.createOutput({taskId, partitioning: single()});
-      await output.write(input);
+      for (const batch of input) await output.write(batch);
       await output.end();
     };
     const work = `rank ${size - 1} to rank 0 over ${transport}, ${shown} ${kind}`;
     return this.#time(work, rows * ROW_BYTES, pass).finally(() => server.close());
   }
 
-  async #shuffle(count: number, batchBytes: number): Promise<Figure> {
+  async #shuffle(count: number, batchBytes: number, strings?: RecordBatch[]): Promise<Figure> {
     const {group} = this;
-    const batches = this.#batches(batchBytes);
+    const batches = strings ?? this.#batches(batchBytes);
     const variant = batchBytes === BATCH_BYTES ? '' : `, batches of ${batchBytes / ROW_BYTES} rows`;
-    const work = `shuffle(), ${group.size} ranks, ${count} partitions${variant}`;
+    const work = `shuffle(), ${group.size} ranks, ${count} partitions${variant}${strings ? ', strings' : ''}`;
     let rows = 0;
     const figure = await this.#time(work, this.bytes * group.size, async () => {
       rows = await countRows(group.shuffle(batches, hash(['a'], count)));
@@ -112,7 +113,10 @@ export class Measures {
 
 async function countRows(tables: Iterable<PackedTable> | AsyncIterable<PackedTable>): Promise<number> {
   let rows = 0;
-  for await (const table of tables) rows += table.toArrow().numRows;
+  for await (const table of tables) {
+    rows += table.toArrow().numRows;
+    table.free();
+  }
   return rows;
 }
 
