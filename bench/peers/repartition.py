@@ -26,8 +26,7 @@ for _ in range(passes):
     rows, spent = 0, 0.0
     # One batch at a time, as on our side: the partitions are read in turn, so the others pile up meanwhile.
     for batch in batches:
-        # Larger than its default, which is slower here; but it does not repartition what fits one batch.
-        settings = SessionConfig().with_target_partitions(count).with_batch_size(batch.num_rows // 2)
+        settings = SessionConfig().with_target_partitions(count)
         context = SessionContext(settings.set("datafusion.optimizer.enable_round_robin_repartition", "false"))
         context.register_record_batches("input", [[batch]])
         plan = repartition_of(context)

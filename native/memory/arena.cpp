@@ -29,6 +29,7 @@ std::atomic<size_t> presentGrains = 0;
 Arena::~Arena() { close(); }
 
 Pool::Usage Arena::usage() const {
+  takeBack();
   const std::scoped_lock lock(mutex_);
   const size_t used = std::ranges::count(grains_, Grain::Used);
   return {used * kGrain, (grains_.size() - std::ranges::count(grains_, Grain::Absent) - used) * kGrain};
@@ -75,7 +76,7 @@ std::optional<size_t> Arena::handOver(const BufferRef& body) {
   return offset;
 }
 
-void Arena::takeBack() {
+void Arena::takeBack() const {
   // Released after the lock, which recycle() takes.
   std::vector<BufferRef> returned;
   const std::scoped_lock lock(mutex_);

@@ -42,12 +42,13 @@ class Arena final : public Pool, public std::enable_shared_from_this<Arena> {
   enum class Grain : uint8_t { Absent, Idle, Recent, Used };
 
   void recycle(uint8_t* data, size_t capacity, Fences) noexcept override;
-  void takeBack();
+  /// Drops our references to the bodies that the peer has let go of.
+  void takeBack() const;
 
   ArenaMapping mapping_;
   mutable std::mutex mutex_;
   std::array<Grain, ArenaMapping::kSize / ArenaMapping::kGrain> grains_{};
-  std::vector<BufferRef> handedOver_;
+  mutable std::vector<BufferRef> handedOver_;
   bool isClosed_ = false;
 };
 

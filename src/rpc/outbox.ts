@@ -7,10 +7,10 @@ import {type Body, bodyFromNative, bodyOf} from '../table/body.js';
 import type {Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import type {Slice} from '../table/slice.js';
-import {MiB} from '../util/sizes.js';
+import {KiB, MiB} from '../util/sizes.js';
 
 /** A smaller message is copied on the event loop, into a body that it shares with others. */
-const SMALL_BYTES = 1.25 * MiB;
+const SMALL_BYTES = 256 * KiB;
 const MAX_BODY_COST = 4 * MiB;
 
 /** Messages that travel together. */

@@ -14,7 +14,7 @@ import {setUpUcx} from './ucx-setup.js';
 
 // Both sides prove the secret before either makes a UCX worker; docs/wire-format.md lists the steps.
 
-const PROTOCOL_VERSION = 3;
+const PROTOCOL_VERSION = 2;
 
 /** How a TLS connection begins, and no line of JSON does. */
 const TLS_FIRST_BYTE = 0x16;

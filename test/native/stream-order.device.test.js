@@ -21,7 +21,8 @@ for (const [path, env] of Object.entries(PATHS)) {
   test.serial(`a receive is posted only once its memory is free (${path})`, async (t) => {
     const limit = path === 'direct' ? 'GPU_EXCHANGE_DEVICE_LIMIT' : 'GPU_EXCHANGE_PINNED_LIMIT';
     const {consumer} = await runPair(t, {
-      env,
+      // A body that comes in an arena needs no receive.
+      env: {...env, GPU_EXCHANGE_ARENA: 'off'},
       producer: {tasks: ['first', 'second'], server: {memoryLimit: 16 * MiB}, env: {EMULATOR_LAG: 0}},
       consumer: {script: 'reuse', env: {[limit]: MiB, EMULATOR_LAG: SLOW * 2}},
     });
