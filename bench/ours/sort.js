@@ -1,8 +1,8 @@
 // sort.js PATH KEY PASSES, or sort.js ROWS PASSES for so many random Int32 keys. Prints the seconds of each pass.
 import assert from 'node:assert/strict';
 import {Group} from 'gpu-exchange';
-import {checksumOf, loadBatches, peakMemory, randomInts, sum} from '../data.js';
-import {read, readAll} from '../reading.js';
+import {loadBatches, peakMemory, randomInts, sum} from '../data.js';
+import {readAll} from '../reading.js';
 
 const BATCH_ROWS = 2 ** 21;
 const args = process.argv.slice(2);
@@ -20,16 +20,19 @@ while (seconds.length < passes) {
   assert.equal(rows, sum(batches.map(({numRows}) => numRows)));
 }
 const figures = {seconds, peakMemory: peakMemory()};
-// Outside the clock: the keys of a part of the input come in order, with the values that they had.
-const sample = batches.slice(0, 8);
-const other = batches[0].schema.names.at(-1);
-let [last, checksum] = [-Infinity, 0];
-for await (const table of group.sort(sample, [key])) {
-  checksum += read(table, (batch) => {
-    for (const value of batch.getChild(key).toArray()) assert(last <= (last = value));
-    return checksumOf([batch], other);
-  });
+// Outside the clock: the keys come in order, and the last column has the values that it had.
+function checksumOf(batch) {
+  const {buffer, byteOffset, byteLength} = batch.getChildAt(batch.numCols - 1).toArray();
+  let total = 0;
+  for (const word of new Uint16Array(buffer, byteOffset, byteLength / 2)) total += word;
+  return total;
 }
-assert.equal(checksum, checksumOf(sample, other));
+let last = -Infinity;
+function check(batch) {
+  for (const value of batch.getChild(key).toArray()) assert(last <= (last = value));
+  return checksumOf(batch);
+}
+const checksum = await readAll(group.sort(batches, [key]), check);
+assert.equal(checksum, sum(batches.map(checksumOf)));
 console.log(JSON.stringify(figures));
 await group.close();

@@ -16,6 +16,7 @@ writes = sys.argv[5:] == ["ipc"]
 table = pa.ipc.open_file(pa.OSFile(path)).read_all()
 frames = [pl.from_arrow(batch) for batch in table.to_batches()]
 
+sink = io.BytesIO()
 seconds = []
 for _ in range(passes):
     start, rows = time.perf_counter(), 0
@@ -24,7 +25,8 @@ for _ in range(passes):
         for piece in keyed.partition_by("partition", include_key=False):
             rows += piece.height
             if writes:
-                piece.write_ipc_stream(io.BytesIO())
+                sink.seek(0)
+                piece.write_ipc_stream(sink)
     seconds.append(time.perf_counter() - start)
     assert rows == table.num_rows
 print(json.dumps(seconds))

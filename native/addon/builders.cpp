@@ -68,7 +68,8 @@ Napi::Value createBodyBuilder(const Napi::CallbackInfo& info) {
 Napi::Value addTable(const Napi::CallbackInfo& info) {
   auto& [layout, body] = fromHandle<LaidOutBodyBuilder>(info[0]);
   CheckedRows checked(*layout, info);
-  const int64_t bytes = body.add(checked.input.table, checked.input.rows, toInteger(info[3]), *toHostPool(info[4])).value_or(-1);
+  const int64_t bytes =
+      body.add(checked.input.table, checked.input.rows, toInteger(info[3]), *toHostPool(info[4])).value_or(-1);
   return Napi::Number::New(info.Env(), static_cast<double>(bytes));
 }
 

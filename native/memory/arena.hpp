@@ -13,8 +13,7 @@
 
 namespace gx {
 
-/// The sender's side of an arena. Its blocks are for bytes that only that peer will read: once the link has closed, the
-/// peer discards whatever it has not been handed.
+/// The sender's side of an arena. Its blocks are for bytes that one peer alone will read, and may then overwrite.
 class Arena final : public Pool, public std::enable_shared_from_this<Arena> {
  public:
   explicit Arena(int file) : mapping_(file) {}

@@ -1,6 +1,7 @@
 #include "memory/arena_mapping.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,7 +22,7 @@ namespace {
 }
 
 uint8_t* map(int file) {
-  struct stat status {};
+  struct stat status{};
   const int seals = fcntl(file, F_GET_SEALS);
   if (seals < 0 || fstat(file, &status) != 0) refuse(errno);
   if ((seals & F_SEAL_SHRINK) == 0 || status.st_size != ArenaMapping::kSize) refuse(EINVAL);
@@ -39,10 +40,15 @@ int ArenaMapping::createFile(const std::string& name) {
   // Passing the limit on the size of files would raise SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < kSize) refuse(EFBIG);
   Descriptor file(memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (ftruncate(file.get(), kSize) != 0 || fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+  if (ftruncate(file.get(), kSize) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
     refuse(errno);
+  // The lock lasts until both this descriptor and the mapping that is made from it have gone.
+  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) refuse(errno);
   return file.release();
 }
+
+bool ArenaMapping::isAbandoned(int file) { return flock(file, LOCK_EX | LOCK_NB) == 0; }
 
 ArenaMapping::ArenaMapping(int file) : start_(map(file)) {}
 

@@ -11,14 +11,17 @@ namespace gx {
 /// where they were made. The file has no name, so the kernel frees it with its last mapping, however the two end.
 class ArenaMapping {
  public:
-  /// These two are mirrored in src/native/arena.ts.
   static constexpr size_t kSize = size_t{128} << 20;
+  /// Mirrored in src/native/arena.ts.
   static constexpr size_t kLeastBody = size_t{128} << 10;
   /// The unit of allocation, and a multiple of any page size. The first grain holds the flags.
   static constexpr size_t kGrain = size_t{64} << 10;
 
   /// A new file, whose size is sealed so that neither side can make the other fault. The caller closes it.
   static int createFile(const std::string& name);
+
+  /// Whether the process that made the file has died, or unmapped it. `file` has been opened anew by the caller.
+  static bool isAbandoned(int file);
 
   explicit ArenaMapping(int file);
   ArenaMapping(const ArenaMapping&) = delete;

@@ -1,11 +1,15 @@
 #include "memory/peer_arena.hpp"
 
+#include <fcntl.h>
+
 #include <iterator>
 
 #include "common/error.hpp"
 #include "memory/host_pool.hpp"
 
 namespace gx {
+
+PeerArena::PeerArena(int file) : mapping_(file), file_(std::in_place, fcntl(file, F_DUPFD_CLOEXEC, 0)) {}
 
 Pool::Usage PeerArena::usage() const {
   const std::scoped_lock lock(mutex_);
@@ -34,18 +38,19 @@ void PeerArena::recycle(uint8_t* data, size_t, Fences) noexcept {
   const std::scoped_lock lock(mutex_);
   const size_t offset = mapping_.offsetOf(data);
   const auto next = bodies_.erase(bodies_.find(offset));
-  if (isClosed_) {
-    discardGapBefore(next);
-  } else {
-    mapping_.isOutFlag(offset) = 0;
-  }
+  mapping_.isOutFlag(offset) = 0;
+  if (!file_) discardGapBefore(next);
 }
 
 void PeerArena::close() {
   const std::scoped_lock lock(mutex_);
   isClosed_ = true;
-  // With no body in use, unmapping is enough.
-  if (bodies_.empty()) return;
+}
+
+void PeerArena::trim() {
+  const std::scoped_lock lock(mutex_);
+  if (!isClosed_ || !file_ || !ArenaMapping::isAbandoned(file_->get())) return;
+  file_.reset();
   for (auto body = bodies_.begin(); body != bodies_.end(); ++body) discardGapBefore(body);
   discardGapBefore(bodies_.end());
 }

@@ -5,7 +5,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
+#include "common/descriptor.hpp"
 #include "memory/arena_mapping.hpp"
 #include "memory/buffer.hpp"
 
@@ -14,19 +16,20 @@ namespace gx {
 /// The receiver's side of an arena. It stays mapped for as long as any of its bodies is in use.
 class PeerArena final : public Pool, public std::enable_shared_from_this<PeerArena> {
  public:
-  explicit PeerArena(int file) : mapping_(file) {}
+  explicit PeerArena(int file);
 
   [[nodiscard]] MemoryKind kind() const override { return MemoryKind::Host; }
   [[nodiscard]] Device* device() const override { return nullptr; }
   [[nodiscard]] Usage usage() const override;
   /// Only the sender makes blocks in the arena, so this gives one of the host pool.
   BufferRef allocate(size_t size) override;
-  void trim() override {}
+  /// Once the link has closed and the sender has let go, only the bodies that are in use take up memory.
+  void trim() override;
 
   /// The body that the sender has handed over. Throws CORRUPT_DATA if it cannot have.
   BufferRef take(size_t offset, size_t size);
 
-  /// No more bodies will be taken. From now on, only those that are in use take up memory.
+  /// No more bodies will be taken.
   void close();
 
  private:
@@ -38,6 +41,8 @@ class PeerArena final : public Pool, public std::enable_shared_from_this<PeerAre
 
   ArenaMapping mapping_;
   mutable std::mutex mutex_;
+  /// Kept until the sender has abandoned the arena. Till then its kernels may be using any page.
+  std::optional<Descriptor> file_;
   Bodies bodies_;
   bool isClosed_ = false;
 };

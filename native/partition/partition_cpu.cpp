@@ -119,7 +119,9 @@ class Scatter {
 };
 
 /// Starting threads for each of many small inputs would cost more than it saved.
-size_t threadsFor(const Job& job, const Input& input) { return input.rows.count >= BlockSort::kMaxRows ? job.threads : 1; }
+size_t threadsFor(const Job& job, const Input& input) {
+  return input.rows.count >= BlockSort::kMaxRows ? job.threads : 1;
+}
 
 Selection allRowsOf(const Input& input) { return {&input.table, {input.rows.first, input.rows.count}}; }
 

@@ -11,7 +11,8 @@
 namespace gx {
 namespace {
 
-/// Sorts by one normalised key at a time, and compares values only where those leave doubt. Equal rows keep their order.
+/// Sorts by one normalised key at a time, and compares values only where those leave doubt. Equal rows keep their
+/// order.
 class Sorter {
  public:
   using Items = std::span<SortItem>;
@@ -53,9 +54,11 @@ class Sorter {
   }
 
   void breakTies(Items items, size_t level, size_t skipped) const {
-    for (auto first = items.begin(); (first = std::ranges::adjacent_find(first, items.end(), {}, &SortItem::key)) != items.end();) {
+    for (auto first = items.begin();
+         (first = std::ranges::adjacent_find(first, items.end(), {}, &SortItem::key)) != items.end();) {
       const uint64_t key = first->key;
-      const Items equal(first, std::find_if(first, items.end(), [key](const SortItem& item) { return item.key != key; }));
+      const Items equal(first,
+                        std::find_if(first, items.end(), [key](const SortItem& item) { return item.key != key; }));
       const Doubt doubt = doubtOf(key, cellOf(*first, level), skipped);
       if (doubt == Doubt::None) {
         if (level + 1 < keys_.size()) sort(equal, level + 1, 0);

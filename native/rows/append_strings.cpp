@@ -155,8 +155,8 @@ void appendData(Bytes value, Sink& sink) {
   sink.filled += size;
 }
 
-/// By a view's size, up to one more than is held inline: the bytes of it that are kept. The others must leave as zeros,
-/// or be rewritten.
+/// Masks for the bytes of a view that are copied as they are, by its size: the size itself and any inline characters.
+/// The last is for all longer strings.
 alignas(kCacheLine) constexpr auto kKeptBytes = [] {
   std::array<std::array<uint8_t, sizeof(ViewSlot)>, ViewSlot::kInline + 2> masks{};
   for (size_t size = 0; size < masks.size(); ++size)
@@ -165,7 +165,8 @@ alignas(kCacheLine) constexpr auto kKeptBytes = [] {
 }();
 
 WideSlot keptOf(const uint8_t* views, int64_t row, uint32_t size) {
-  return load<WideSlot>(views, row) & load<WideSlot>(kKeptBytes[std::min<uint32_t>(size, ViewSlot::kInline + 1)].data());
+  return load<WideSlot>(views, row) &
+         load<WideSlot>(kKeptBytes[std::min<uint32_t>(size, ViewSlot::kInline + 1)].data());
 }
 
 /// All ones, unless the row is null.
@@ -178,18 +179,20 @@ uint32_t validMask(const uint8_t* validity, int64_t bit) {
 template <bool HasNulls, typename Rows>
 void copyInlineViews(const Column& column, Rows rows, const Sink& sink) {
   vectorized([&sink, rows, views = column.slots.data(), validity = column.validity.data(), bit = column.bitOffset] {
-    fillSlots(sink.slots + (sink.row * sizeof(ViewSlot)), rows.count, sink.isCold, slotsAhead(views, sizeof(ViewSlot), rows), [=](int64_t i) {
-      const int64_t row = rows[i];
-      return keptOf(views, row, load<uint32_t>(views, row * 4)) & validMask<HasNulls>(validity, bit + row);
-    });
+    fillSlots(sink.slots + (sink.row * sizeof(ViewSlot)), rows.count, sink.isCold,
+              slotsAhead(views, sizeof(ViewSlot), rows), [=](int64_t i) {
+                const int64_t row = rows[i];
+                return keptOf(views, row, load<uint32_t>(views, row * 4)) & validMask<HasNulls>(validity, bit + row);
+              });
   });
 }
 
-/// Short and long strings come in any order, so both take the same steps: a short one copies no characters from nowhere.
+/// Short and long strings come in any order, so a branch between them would be mispredicted. Both take the same steps,
+/// in which a short one copies zero characters from a dummy buffer.
 template <bool HasNulls, typename Rows>
 void copyViews(const Column& column, Rows rows, Sink& sink) {
   static constexpr std::array<uint8_t, kCacheLine> kZeros{};
-  static constexpr Bytes kNowhere(kZeros);
+  static constexpr Bytes kDummy(kZeros);
   if constexpr (std::is_same_v<Rows, Picks>) prefetchStrings(column, rows);
   withCharacterWriter(sink, [&, rows](auto& writer) {
     const uint8_t* views = column.slots.data();
@@ -203,7 +206,8 @@ void copyViews(const Column& column, Rows rows, Sink& sink) {
       const uint32_t size = load<uint32_t>(views, row * 4) & valid;
       const uint64_t isLong = -static_cast<uint64_t>(size > ViewSlot::kInline);
       const uintptr_t buffer = buffers + (load<uint32_t>(views, (row * 4) + 2) * sizeof(Bytes));
-      const Bytes source = *std::bit_cast<const Bytes*>((buffer & isLong) | (std::bit_cast<uintptr_t>(&kNowhere) & ~isLong));
+      const Bytes source =
+          *std::bit_cast<const Bytes*>((buffer & isLong) | (std::bit_cast<uintptr_t>(&kDummy) & ~isLong));
       const int64_t offset = load<uint32_t>(views, (row * 4) + 3) & isLong;
       writer.add(source.data() + offset, size & isLong, std::ssize(source) - offset);
       const WideSlot place{0, load<uint32_t>(source.data() + offset), 0, static_cast<uint32_t>(filled & isLong)};

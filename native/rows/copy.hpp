@@ -108,7 +108,8 @@ template <typename Next>
     for (; i + kInLine <= count; i += kInLine) {
       if (ahead != nullptr) prefetchLine(ahead + (i * kSize));
 #pragma GCC unroll 4
-      for (int64_t k = 0; k < kInLine; k += kInLine / 4) streamQuarterLine(to + ((i + k) * kSize), quarterLine(next, i + k));
+      for (int64_t k = 0; k < kInLine; k += kInLine / 4)
+        streamQuarterLine(to + ((i + k) * kSize), quarterLine(next, i + k));
     }
   }
   if (ahead != nullptr) prefetchBytes(ahead + (i * kSize), (count - i) * kSize);

@@ -36,10 +36,10 @@ void Packer::add(uint32_t partition, const Selection& selection, std::span<const
     const auto [first, count, at, ahead] = selection.rows;
     // In proportion to the fewest equal parts that fit.
     const int64_t parts = std::min(((bytes - 1) / std::max<int64_t>(pieceBytes_, 1)) + 1, count);
-    const int64_t half = std::max<int64_t>(count * (parts / 2) / parts, 1);
-    add(partition, {selection.input, {first, half, at}});
+    const int64_t head = std::max<int64_t>(count * (parts / 2) / parts, 1);
+    add(partition, {selection.input, {first, head, at}});
     add(partition,
-        {selection.input, at == nullptr ? Picks{first + half, count - half} : Picks{first, count - half, at + half}});
+        {selection.input, at == nullptr ? Picks{first + head, count - head} : Picks{first, count - head, at + head}});
     return;
   }
   const size_t last = lastPiece_[partition];

@@ -39,7 +39,8 @@ inline void prefetchCharacters(const Column& column, Range rows) {
   // Longer strings are read in order for long enough that the processor sees it, and a block of them would not fit.
   constexpr int64_t kLongString = 64;
   const Range characters = column.elements(rows);
-  if (characters.count <= rows.count * kLongString) prefetchBytes(column.data[0].data() + characters.first, characters.count);
+  if (characters.count <= rows.count * kLongString)
+    prefetchBytes(column.data[0].data() + characters.first, characters.count);
 }
 
 /// Brings the values of validated `rows` into the second-level cache. Of a nested column, it brings only the outermost.
@@ -51,8 +52,9 @@ inline void prefetch(const Column& column, Range rows) {
   if (column.kind() == Kind::View && !column.isAllInline) prefetchViewed(column, rows, 2);
 }
 
-/// Before strings are copied: fetches their share of the next block. A short selection is one of many, whose block is too
-/// large for the cache, so it also asks for its own rows. Their misses then overlap, which in the copying loop they do not.
+/// Before strings are copied: fetches their share of the next block. A short selection is one of many, whose block is
+/// too large for the cache, so it also asks for its own rows. Their misses then overlap, which in the copying loop they
+/// do not.
 inline void prefetchStrings(const Column& column, Picks rows) {
   constexpr int64_t kShortSelection = 256;
   if (rows.ahead != 0) prefetch(column, {rows.ahead, rows.count});

@@ -9,7 +9,8 @@ void openSinks(const Format& format, const Packed& table, std::span<Sink> sinks)
   for (size_t i = 0; i < sinks.size(); ++i) {
     const Layout& layout = *format.nodes[i].layout;
     const NodeHeader& header = table.header[i];
-    Sink& sink = sinks[i] = {nullptr, start + header.slots.offset, start + header.data.offset, header.length, header.data.size};
+    Sink& sink =
+        sinks[i] = {nullptr, start + header.slots.offset, start + header.data.offset, header.length, header.data.size};
     if (format.nodes[i].nullable) {
       sink.validity = start + header.validity.offset;
       std::memset(sink.validity, 0, header.validity.size);

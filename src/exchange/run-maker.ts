@@ -75,7 +75,8 @@ export class RunMaker {
   isCopiedAtOnce(slice: Slice): boolean {
     const {largeWriteBytes, gatheredTableBytes} = this.sizesFor(undefined);
     if (slice.bytes < Math.min(COPIED_AT_ONCE.toPartition, largeWriteBytes)) return true;
-    if (this.placement.rule !== Rule.Single || this.host.buckets === undefined || this.isRunAlready(slice)) return false;
+    if (this.placement.rule !== Rule.Single || this.host.buckets === undefined || this.isRunAlready(slice))
+      return false;
     return slice.bytes < Math.min(COPIED_AT_ONCE.toSend, gatheredTableBytes / 3);
   }
 

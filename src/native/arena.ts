@@ -63,6 +63,9 @@ export class PeerArena {
   constructor({pid, descriptor, name}: ArenaAddress) {
     const path = `/proc/${pid}/fd/${descriptor}`;
     if (readlinkSync(path) !== `/memfd:${name} (deleted)`) throw new Error('the file is not the arena');
+    // Pages stay charged to the group that touched them first, so tables that we keep would count against the sender.
+    if (readFileSync(`/proc/${pid}/cgroup`, 'utf8') !== readFileSync('/proc/self/cgroup', 'utf8'))
+      throw new Error('the sender is in another control group');
     const file = openSync(path, 'r+');
     try {
       this.#handle = addon().mapPeerArena(file);

@@ -288,21 +288,43 @@ export interface Addon {
   /** The job has no inputs. See native/rows/table_builder.hpp. */
   createBuilder(job: Job): BuilderHandle;
   /** Gives the bytes that the rows have added, or -1 if they do not fit. */
-  appendRows(builder: BuilderHandle, words: Float64Array, objects: unknown[], capacity: number, arena: ArenaHandle | undefined): number;
+  appendRows(
+    builder: BuilderHandle,
+    words: Float64Array,
+    objects: unknown[],
+    capacity: number,
+    arena: ArenaHandle | undefined,
+  ): number;
   /** Gives the words of `pack` for one piece. */
   finishTable(builder: BuilderHandle): Float64Array;
   /** See native/store/body_builder.hpp. */
   createBodyBuilder(layout: LayoutHandle): BodyBuilderHandle;
   /** Gives the bytes of the table, or -1 if it does not fit. */
-  addTable(builder: BodyBuilderHandle, words: Float64Array, objects: unknown[], capacity: number, arena: ArenaHandle | undefined): number;
+  addTable(
+    builder: BodyBuilderHandle,
+    words: Float64Array,
+    objects: unknown[],
+    capacity: number,
+    arena: ArenaHandle | undefined,
+  ): number;
   finishBody(builder: BodyBuilderHandle): NativeBody;
 
   /**
    * Six numbers describe a part: a block or 0, a file descriptor, an offset, a size, the size of its headers, and a
    * checksum. `headers` are those of the parts that are blocks. See native/store/body.hpp.
    */
-  gatherBody(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, arena: ArenaHandle | undefined): Promise<NativeBody>;
-  gatherBodyNow(layout: LayoutHandle, parts: Float64Array, headers: Uint8Array, arena: ArenaHandle | undefined): NativeBody;
+  gatherBody(
+    layout: LayoutHandle,
+    parts: Float64Array,
+    headers: Uint8Array,
+    arena: ArenaHandle | undefined,
+  ): Promise<NativeBody>;
+  gatherBodyNow(
+    layout: LayoutHandle,
+    parts: Float64Array,
+    headers: Uint8Array,
+    arena: ArenaHandle | undefined,
+  ): NativeBody;
   encodeHeader(layout: LayoutHandle, header: Float64Array, partition: number): Uint8Array;
   /** Checks the headers against the block. Gives the words of `pack`, without blocks. */
   describeBody(layout: LayoutHandle, block: number, headers: Uint8Array, maxTables: number): Float64Array;

@@ -53,7 +53,11 @@ export async function shapeOfEmpty(messages: Messages): Promise<Shape | undefine
 }
 
 /** One table of our own, with its metadata. `shape` is that of the messages before it. */
-export async function packMessage({table, appMetadata}: Unwrapped, shape: Shape | undefined, arena: ArenaHandle | undefined): Promise<Packed> {
+export async function packMessage(
+  {table, appMetadata}: Unwrapped,
+  shape: Shape | undefined,
+  arena: ArenaHandle | undefined,
+): Promise<Packed> {
   const packed = await withSlices(table, (slices) => packSlices(slices, shape, arena), TRIMMED);
   return appMetadata ? {...packed, appMetadata} : packed;
 }
@@ -76,5 +80,7 @@ export function unwrap(item: unknown): Unwrapped {
 function packSlices(slices: Slice[], shape: Shape | undefined, arena: ArenaHandle | undefined): Promise<Packed> {
   if (!shape) return slices.length === 1 ? keep(slices[0]) : combine(slices);
   const conformed = slices.map((slice) => conform(slice, shape));
-  return conformed.length === 1 ? keep(conformed[0], shape, arena) : packTogether(shape, conformed, DictionaryMode.Whole, arena);
+  return conformed.length === 1
+    ? keep(conformed[0], shape, arena)
+    : packTogether(shape, conformed, DictionaryMode.Whole, arena);
 }

@@ -149,6 +149,7 @@ export class Outflow {
     return new Promise((resolve, reject) => {
       if (this.#isStopped) resolve(undefined);
       this.#interrupt = () => resolve(undefined);
+      // Even after a stop, so that a rejection is handled.
       pulled.then(resolve, reject);
     });
   }

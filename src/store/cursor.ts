@@ -153,7 +153,8 @@ export class Cursor implements CursorState {
     });
     let body: Body | Promise<Body>;
     try {
-      body = piecesOnDisk > 0 ? this.#load(cut, piecesOnDisk, inMemory) : gatherBody(this.#shape, inMemory, this.host.arena);
+      body =
+        piecesOnDisk > 0 ? this.#load(cut, piecesOnDisk, inMemory) : gatherBody(this.#shape, inMemory, this.host.arena);
     } catch (error) {
       leaveTransit();
       throw error;

@@ -4,7 +4,14 @@ import {Block} from '../native/block.js';
 import type {Device} from '../native/device.js';
 import {whenDone} from '../native/fences.js';
 import {flatten} from '../native/flat-inputs.js';
-import {type Addon, type ArenaHandle, DictionaryMode, type Job, type JobOptions, type NativeRun} from '../native/types.js';
+import {
+  type Addon,
+  type ArenaHandle,
+  DictionaryMode,
+  type Job,
+  type JobOptions,
+  type NativeRun,
+} from '../native/types.js';
 import {isObject} from '../util/arguments.js';
 import {KiB, MiB, sum} from '../util/sizes.js';
 import {conformance} from './conformance.js';
@@ -196,7 +203,9 @@ function workOf(shape: Shape, slices: readonly Slice[], {placement, order}: JobO
 /** Only partitioning and sorting gain from more; a plain copy is bound by memory. */
 function threadsFor(work: number, {placement, order}: JobOptions): number {
   const worthwhile = Math.floor(work / BYTES_PER_THREAD);
-  return worthwhile > 1 && (order || (placement && placement.partitions > 1)) ? Math.min(worthwhile, availableParallelism()) : 1;
+  return worthwhile > 1 && (order || (placement && placement.partitions > 1))
+    ? Math.min(worthwhile, availableParallelism())
+    : 1;
 }
 
 export function toJob(shape: Shape, slices: readonly Slice[], options: JobOptions): Job {

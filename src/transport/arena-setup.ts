@@ -6,7 +6,7 @@ import type {Message} from './message.js';
 /** The part of a handshake in which each side maps the other's arena. If either cannot, UCX carries every body. */
 export class ArenaSetup {
   readonly #own = process.env.GPU_EXCHANGE_ARENA === 'off' ? undefined : unlessThrown(() => new Arena());
-  #peers: PeerArena | undefined;
+  #theirs: PeerArena | undefined;
 
   /** The fields that tell the peer where our arena is. */
   get offer(): object | undefined {
@@ -18,21 +18,21 @@ export class ArenaSetup {
   mapPeer(offer: Message): true | undefined {
     if (!this.#own || !offer.has('arena')) return undefined;
     const address = {name: offer.text('arena'), pid: offer.count('pid'), descriptor: offer.count('descriptor')};
-    this.#peers = unlessThrown(() => new PeerArena(address));
-    return this.#peers && true;
+    this.#theirs = unlessThrown(() => new PeerArena(address));
+    return this.#theirs && true;
   }
 
   /** The channel for the link, which takes over the arenas. */
   finish(channel: Channel, hasPeerMapped: boolean): Channel {
     this.#own?.hide();
-    if (this.#own && this.#peers && hasPeerMapped) return new ArenaChannel(channel, this.#own, this.#peers);
+    if (this.#own && this.#theirs && hasPeerMapped) return new ArenaChannel(channel, this.#own, this.#theirs);
     this.close();
     return channel;
   }
 
   close(): void {
     this.#own?.close();
-    this.#peers?.close();
+    this.#theirs?.close();
   }
 }
 

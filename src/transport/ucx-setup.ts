@@ -71,7 +71,10 @@ async function attempt(
   const late = new Deferred();
   let cancel: (() => void) | undefined;
   try {
-    const worker = await step(wire, 'worker', async () => ({...arenas?.offer, address: (await channel.address).toString('base64')}));
+    const worker = await step(wire, 'worker', async () => ({
+      ...arenas?.offer,
+      address: (await channel.address).toString('base64'),
+    }));
     const address = Buffer.from(worker.text('address'), 'base64');
     const mapped = arenas?.mapPeer(worker);
     const endpoint = await step(wire, 'endpoint', async () => {

@@ -65,14 +65,21 @@ for (const [name, keyOf] of Object.entries(LARGE_KEYS)) {
     const keys = BigInt64Array.from(rows, () => keyOf(random));
     const table = new Table({key: makeVector(keys), id: makeVector(Int32Array.from(rows))});
     const ids = await readIds(group.sort(table, ['key', {column: 'id', descending: true}]));
-    t.true(same(ids, rows.sort((a, b) => Number(keys[a] - keys[b]) || b - a)));
+    t.true(
+      same(
+        ids,
+        rows.sort((a, b) => Number(keys[a] - keys[b]) || b - a),
+      ),
+    );
   });
 }
 
 test('strings sort by their last bytes, however long the part that they share', async (t) => {
   const [[group], random] = [await groupFor(t, 1), randomFrom(5)];
   const pick = (list) => list[Math.floor(random() * list.length)];
-  const words = sequence(5000).map(() => 'x'.repeat(pick([0, 6, 7, 8, 14, 111, 112, 119, 120, 500])) + pick(['', '\0', 'a', 'ay', 'y']));
+  const words = sequence(5000).map(
+    () => 'x'.repeat(pick([0, 6, 7, 8, 14, 111, 112, 119, 120, 500])) + pick(['', '\0', 'a', 'ay', 'y']),
+  );
   for (const descending of [false, true]) {
     const sorted = await collect(group.sort(tableOf({word: [words, new Utf8()]}), [{column: 'word', descending}]));
     t.true(same(allValues(sorted, 'word'), descending ? words.toSorted().reverse() : words.toSorted()));

@@ -1,4 +1,5 @@
 // Large bodies between two sides on one host are read where their sender made them.
+import {closeSync, openSync} from 'node:fs';
 import test from 'ava';
 import {broadcast, ExchangeSource, roundRobin, RpcClient, RpcServer} from 'gpu-exchange';
 import {addon, AS_SLICE} from '../../dist/internals.js';
@@ -68,24 +69,27 @@ test.serial("a call's messages are read in place too", async (t) => {
   for (const table of tables) table.free();
 });
 
-test.serial('a reader that keeps more than the arena holds gets the rest through UCX, and every table stays right', async (t) => {
-  const {output, read} = await exchangeFor(t, {...SHM, memoryLimit: 32 * MiB, spill: false});
-  const [, tables] = await Promise.all([writeAll(output(), batches(48, 4 * MiB)), collect(read())]);
-  t.is(countOf(tables), 48 * MiB);
-  const inArena = tables.filter(isInArena).reduce((total, {byteLength}) => total + byteLength, 0);
-  t.true(inArena > ARENA_BYTES / 2 && inArena < ARENA_BYTES, `${inArena}`);
+test.serial(
+  'a reader that keeps more than the arena holds gets the rest through UCX, and every table stays right',
+  async (t) => {
+    const {output, read} = await exchangeFor(t, {...SHM, memoryLimit: 32 * MiB, spill: false});
+    const [, tables] = await Promise.all([writeAll(output(), batches(48, 4 * MiB)), collect(read())]);
+    t.is(countOf(tables), 48 * MiB);
+    const inArena = tables.filter(isInArena).reduce((total, {byteLength}) => total + byteLength, 0);
+    t.true(inArena > ARENA_BYTES / 2 && inArena < ARENA_BYTES, `${inArena}`);
 
-  // What it frees is used again, and what it keeps is not.
-  const [kept] = tables.splice(0, 1);
-  for (const table of tables) table.free();
-  const [, later] = await Promise.all([
-    writeAll(output({taskId: 'later'}), idsOnly(32 * MiB, 7)),
-    collect(read({taskId: 'later'})),
-  ]);
-  t.true(later.every(isInArena));
-  t.deepEqual([countOf(later, 7), countOf([kept])], [8 * MiB, kept.numRows]);
-  for (const table of [kept, ...later]) table.free();
-});
+    // What it frees is used again, and what it keeps is not.
+    const [kept] = tables.splice(0, 1);
+    for (const table of tables) table.free();
+    const [, later] = await Promise.all([
+      writeAll(output({taskId: 'later'}), idsOnly(32 * MiB, 7)),
+      collect(read({taskId: 'later'})),
+    ]);
+    t.true(later.every(isInArena));
+    t.deepEqual([countOf(later, 7), countOf([kept])], [8 * MiB, kept.numRows]);
+    for (const table of [kept, ...later]) table.free();
+  },
+);
 
 for (const [name, options] of Object.entries({retained: {retain: true}, broadcast: {partitioning: broadcast(2)}})) {
   test.serial(`${name} rows are whole for the next reader, whatever the first did to its own`, async (t) => {
@@ -120,8 +124,8 @@ test.serial('a table outlives its killed producer, and then holds no memory but 
 
   producer.child.kill('SIGKILL');
   await t.throwsAsync(loop.next(), {code: 'PEER_LOST'});
+  t.true(await settled(() => residentBytes('self') <= kept.byteLength + 192 * KiB, true));
   t.is(countOf([kept], first), numRows);
-  t.true(residentBytes('self') <= kept.byteLength + 192 * KiB, `${residentBytes('self')}`);
   kept.free();
   t.deepEqual(arenasOf('self'), []);
 });
@@ -159,6 +163,26 @@ for (const [name, options] of Object.entries({
   const [producer, consumer] = await Promise.all([0, 1].map(() => Party.open(t, {}, {launcher})));
   t.is(await transfer(producer, consumer, 'task', 100), 100 * ROWS);
   t.is(producer.stderr + consumer.stderr, '');
+});
+
+test.serial('a reader whose link has closed discards nothing while the sender may be using it', async (t) => {
+  const native = addon();
+  const {handle: arena, descriptor} = native.createArena('gpu-exchange-test');
+  const file = openSync(`/proc/self/fd/${descriptor}`, 'r+');
+  const peer = native.mapPeerArena(file);
+  closeSync(file);
+  native.hideArena(arena);
+  const body = native.blockOfBytes(new Uint8Array(MiB).fill(7));
+  const [first] = [await native.copyIntoArena(arena, body), await native.copyIntoArena(arena, body)];
+  const kept = native.takeFromArena(peer, first, MiB);
+  const before = residentBytes('self');
+  native.closePeerArena(peer);
+  native.trimPool();
+  t.true(before >= 2 * MiB && residentBytes('self') >= before);
+  native.closeArena(arena);
+  native.trimPool();
+  t.true(native.bytesOfBlock(kept).every((byte) => byte === 7));
+  for (const block of [body, kept]) native.release(block);
 });
 
 test.serial('a place that the sender cannot have handed over is refused', async (t) => {
