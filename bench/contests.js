@@ -124,7 +124,7 @@ export const PARTITIONINGS = [
   ...bothWays('ints', 'Polars', 2.5),
   ...bothWays('flights', 'Polars', 1.5),
   ...LINEITEMS.flatMap((kind) => [...bothWays(kind, 'Polars', 1), ...bothWays(kind, 'Polars and IPC', 3)]),
-  ...Object.keys(DATA).flatMap((kind) => bothWays(kind, 'DataFusion')),
+  ...['ints', LINEITEMS[0]].flatMap((kind) => bothWays(kind, 'DataFusion')),
 ];
 
 export const CONTESTS = [

@@ -39,16 +39,21 @@ export const ON_ONE_CORE = [
 
 export const FLIGHTS = 'node_modules/vega-datasets/data/flights-3m.parquet';
 
-/** `kind` is ints, flights, or lineitem with views or plain strings. */
+let lastData;
+
+/** `kind` is ints, flights, or lineitem with views or plain strings. There is one file, which the next call may replace. */
 export function makeData(kind, rows, batchRows) {
+  const key = `${kind} ${rows} ${batchRows}`;
+  if (lastData?.key === key) return lastData;
   const [path, lineitem] = [join(folder, 'data.arrow'), join(folder, 'lineitem.parquet')];
-  const [name, strings] = kind.split(/ with (\w+)/);
+  const [name, strings = ''] = kind.split(/ with (\w+)/);
   if (name === 'lineitem' && !existsSync(lineitem)) {
     const args = ['parquet', '--scale-factor=0.4', '--tables=lineitem', `--output-dir=${folder}`];
     execFileSync(join(wheels('tpch'), 'bin/tpchgen-cli'), args, {stdio: 'pipe'});
   }
   const source = {flights: FLIGHTS, lineitem}[name] ?? name;
-  return {path, bytes: output([...programOf('peers', 'make_data'), source, path, rows, batchRows, strings ?? ''])};
+  const bytes = output([...programOf('peers', 'make_data'), source, path, rows, batchRows, strings]);
+  return (lastData = {key, path, bytes});
 }
 
 /** Starts the program to send, and returns what it prints when it is started again to receive. */

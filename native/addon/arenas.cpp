@@ -33,7 +33,7 @@ Registry& registry() {
 /// JavaScript's reference to one side of an arena. Closing empties it, so that the mapping goes with its last block.
 template <typename Side>
 struct Handle {
-  explicit Handle(int descriptor) : side(std::make_shared<Side>(descriptor)) {
+  explicit Handle(std::shared_ptr<Side> mapped) : side(std::move(mapped)) {
     const std::scoped_lock lock(registry().mutex);
     registry().pools.push_back(side);
   }
@@ -65,7 +65,7 @@ const std::shared_ptr<Side>& openSide(Napi::Value handle) {
 
 Napi::Value createArena(const Napi::CallbackInfo& info) {
   Descriptor file(ArenaMapping::createFile(info[0].As<Napi::String>()));
-  auto* handle = new Handle<Arena>(file.get());
+  auto* handle = new Handle(std::make_shared<Arena>(file.get()));
   handle->file.emplace(file.release());
   Napi::Object result = Napi::Object::New(info.Env());
   result["handle"] = toHandle(info.Env(), handle);
@@ -76,7 +76,8 @@ Napi::Value createArena(const Napi::CallbackInfo& info) {
 void hideArena(const Napi::CallbackInfo& info) { fromHandle<Handle<Arena>>(info[0]).file.reset(); }
 
 Napi::Value mapPeerArena(const Napi::CallbackInfo& info) {
-  return toHandle(info.Env(), new Handle<PeerArena>(static_cast<int>(toInteger(info[0]))));
+  const auto [file, sender] = std::pair(static_cast<int>(toInteger(info[0])), static_cast<pid_t>(toInteger(info[1])));
+  return toHandle(info.Env(), new Handle(std::make_shared<PeerArena>(file, sender)));
 }
 
 Napi::Value handOver(const Napi::CallbackInfo& info) {

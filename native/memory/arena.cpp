@@ -26,7 +26,10 @@ std::atomic<size_t> presentGrains = 0;
 
 }  // namespace
 
-Arena::~Arena() { close(); }
+Arena::~Arena() {
+  close();
+  mapping_.isAbandonedFlag() = 1;
+}
 
 Pool::Usage Arena::usage() const {
   takeBack();

@@ -1,7 +1,6 @@
 #include "memory/arena_mapping.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -43,12 +42,8 @@ int ArenaMapping::createFile(const std::string& name) {
   if (ftruncate(file.get(), kSize) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
     refuse(errno);
-  // The lock lasts until both this descriptor and the mapping that is made from it have gone.
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) refuse(errno);
   return file.release();
 }
-
-bool ArenaMapping::isAbandoned(int file) { return flock(file, LOCK_EX | LOCK_NB) == 0; }
 
 ArenaMapping::ArenaMapping(int file) : start_(map(file)) {}
 

@@ -20,9 +20,6 @@ class ArenaMapping {
   /// A new file, whose size is sealed so that neither side can make the other fault. The caller closes it.
   static int createFile(const std::string& name);
 
-  /// Whether the process that made the file has died, or unmapped it. `file` has been opened anew by the caller.
-  static bool isAbandoned(int file);
-
   explicit ArenaMapping(int file);
   ArenaMapping(const ArenaMapping&) = delete;
   ArenaMapping& operator=(const ArenaMapping&) = delete;
@@ -36,6 +33,9 @@ class ArenaMapping {
   [[nodiscard]] std::atomic_ref<uint8_t> isOutFlag(size_t offset) const {
     return std::atomic_ref(start_[offset / kLeastBody]);
   }
+
+  /// Set by the sender once it will touch no page again.
+  [[nodiscard]] std::atomic_ref<uint8_t> isAbandonedFlag() const { return isOutFlag(kSize); }
 
   /// Gives the grains that lie wholly between two offsets back to the system, in both processes. They then read as 0.
   void discard(size_t first, size_t end) const;

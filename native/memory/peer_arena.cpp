@@ -1,15 +1,13 @@
 #include "memory/peer_arena.hpp"
 
-#include <fcntl.h>
-
+#include <cerrno>
+#include <csignal>
 #include <iterator>
 
 #include "common/error.hpp"
 #include "memory/host_pool.hpp"
 
 namespace gx {
-
-PeerArena::PeerArena(int file) : mapping_(file), file_(std::in_place, fcntl(file, F_DUPFD_CLOEXEC, 0)) {}
 
 Pool::Usage PeerArena::usage() const {
   const std::scoped_lock lock(mutex_);
@@ -39,7 +37,7 @@ void PeerArena::recycle(uint8_t* data, size_t, Fences) noexcept {
   const size_t offset = mapping_.offsetOf(data);
   const auto next = bodies_.erase(bodies_.find(offset));
   mapping_.isOutFlag(offset) = 0;
-  if (!file_) discardGapBefore(next);
+  if (isAbandoned_) discardGapBefore(next);
 }
 
 void PeerArena::close() {
@@ -49,8 +47,9 @@ void PeerArena::close() {
 
 void PeerArena::trim() {
   const std::scoped_lock lock(mutex_);
-  if (!isClosed_ || !file_ || !ArenaMapping::isAbandoned(file_->get())) return;
-  file_.reset();
+  if (!isClosed_ || isAbandoned_) return;
+  isAbandoned_ = mapping_.isAbandonedFlag() != 0 || (kill(sender_, 0) != 0 && errno == ESRCH);
+  if (!isAbandoned_) return;
   for (auto body = bodies_.begin(); body != bodies_.end(); ++body) discardGapBefore(body);
   discardGapBefore(bodies_.end());
 }

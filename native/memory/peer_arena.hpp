@@ -1,13 +1,13 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 
-#include "common/descriptor.hpp"
 #include "memory/arena_mapping.hpp"
 #include "memory/buffer.hpp"
 
@@ -16,7 +16,7 @@ namespace gx {
 /// The receiver's side of an arena. It stays mapped for as long as any of its bodies is in use.
 class PeerArena final : public Pool, public std::enable_shared_from_this<PeerArena> {
  public:
-  explicit PeerArena(int file);
+  PeerArena(int file, pid_t sender) : mapping_(file), sender_(sender) {}
 
   [[nodiscard]] MemoryKind kind() const override { return MemoryKind::Host; }
   [[nodiscard]] Device* device() const override { return nullptr; }
@@ -40,11 +40,12 @@ class PeerArena final : public Pool, public std::enable_shared_from_this<PeerAre
   void discardGapBefore(Bodies::const_iterator next) const;
 
   ArenaMapping mapping_;
+  pid_t sender_;
   mutable std::mutex mutex_;
-  /// Kept until the sender has abandoned the arena. Till then its kernels may be using any page.
-  std::optional<Descriptor> file_;
   Bodies bodies_;
   bool isClosed_ = false;
+  /// Whether the sender has died or let go. Until then its kernels may be using any page.
+  bool isAbandoned_ = false;
 };
 
 }  // namespace gx

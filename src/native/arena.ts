@@ -68,7 +68,7 @@ export class PeerArena {
       throw new Error('the sender is in another control group');
     const file = openSync(path, 'r+');
     try {
-      this.#handle = addon().mapPeerArena(file);
+      this.#handle = addon().mapPeerArena(file, pid);
     } finally {
       closeSync(file);
     }

@@ -248,7 +248,7 @@ export interface Addon {
   /** These two give the body's offset in the arena, or 0. */
   handOver(arena: ArenaHandle, block: number): number;
   copyIntoArena(arena: ArenaHandle, block: number): Promise<number>;
-  mapPeerArena(file: number): PeerArenaHandle;
+  mapPeerArena(file: number, senderPid: number): PeerArenaHandle;
   closePeerArena(arena: PeerArenaHandle): void;
   takeFromArena(arena: PeerArenaHandle, offset: number, byteLength: number): number;
 

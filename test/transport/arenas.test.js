@@ -1,5 +1,4 @@
 // Large bodies between two sides on one host are read where their sender made them.
-import {closeSync, openSync} from 'node:fs';
 import test from 'ava';
 import {broadcast, ExchangeSource, roundRobin, RpcClient, RpcServer} from 'gpu-exchange';
 import {addon, AS_SLICE} from '../../dist/internals.js';
@@ -168,9 +167,7 @@ for (const [name, options] of Object.entries({
 test.serial('a reader whose link has closed discards nothing while the sender may be using it', async (t) => {
   const native = addon();
   const {handle: arena, descriptor} = native.createArena('gpu-exchange-test');
-  const file = openSync(`/proc/self/fd/${descriptor}`, 'r+');
-  const peer = native.mapPeerArena(file);
-  closeSync(file);
+  const peer = native.mapPeerArena(descriptor, process.pid);
   native.hideArena(arena);
   const body = native.blockOfBytes(new Uint8Array(MiB).fill(7));
   const [first] = [await native.copyIntoArena(arena, body), await native.copyIntoArena(arena, body)];
@@ -181,6 +178,7 @@ test.serial('a reader whose link has closed discards nothing while the sender ma
   t.true(before >= 2 * MiB && residentBytes('self') >= before);
   native.closeArena(arena);
   native.trimPool();
+  t.true(residentBytes('self') <= MiB + 64 * KiB);
   t.true(native.bytesOfBlock(kept).every((byte) => byte === 7));
   for (const block of [body, kept]) native.release(block);
 });
@@ -188,7 +186,7 @@ test.serial('a reader whose link has closed discards nothing while the sender ma
 test.serial('a place that the sender cannot have handed over is refused', async (t) => {
   const native = addon();
   const {handle: arena, descriptor} = native.createArena('gpu-exchange-test');
-  const peer = native.mapPeerArena(descriptor);
+  const peer = native.mapPeerArena(descriptor, process.pid);
   const body = native.allocate(MiB);
   const offset = await native.copyIntoArena(arena, body);
   const refuses = (at, size) => t.throws(() => native.takeFromArena(peer, at, size), {code: 'CORRUPT_DATA'});
