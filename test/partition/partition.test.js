@@ -32,7 +32,6 @@ import {
 } from 'gpu-exchange';
 import {addon} from '../../dist/internals.js';
 import {rawVector} from '../support/helpers/keys.js';
-import {execute, fromRoot} from '../support/helpers/processes.js';
 import {collect, idsOf, idsOnly, MiB, numbered, sequence, tableOf, valuesOf} from '../support/helpers/tables.js';
 
 fc.configureGlobal({seed: 20_263, includeErrorInReport: true});

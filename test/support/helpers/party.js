@@ -85,8 +85,9 @@ export class Party {
     return this.ask('holdings');
   }
 
-  /** What it holds now, less the tables that only wait for the garbage collector. */
+  /** What it holds once the garbage collector has found the tables that it forgot, which may keep an arena. */
   async baseline() {
+    await settled(async () => (await this.holdings()).pooledBytes, 0);
     return {...(await this.holdings()), pooledBytes: 0};
   }
 
