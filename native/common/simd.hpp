@@ -16,8 +16,7 @@ constexpr std::array<const char*, 3> kSimdNames{"portable", "avx2", "avx512"};
 #if defined(__x86_64__)
 
 #define GX_AVX2 gnu::target("avx2,bmi,bmi2,popcnt")
-#define GX_AVX512 \
-  gnu::target("avx2,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi2,prefer-vector-width=512")
+#define GX_AVX512 gnu::target("avx2,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi2")
 
 /// Asking for VBMI2 also leaves out the first processors with AVX-512, which lower their clock to run it.
 inline Simd bestSimd() {

@@ -53,7 +53,7 @@ BufferRef Arena::tryAllocate(size_t size) {
                                            [](Grain grain) { return grain == Grain::Used; });
   if (isClosed_ || place.empty()) return nullptr;
   const size_t fresh = std::ranges::count(place, Grain::Absent);
-  if (fresh > 0 && (presentGrains += fresh) > kMostGrains) {
+  if (fresh > 0 && presentGrains.fetch_add(fresh) + fresh > kMostGrains) {
     presentGrains -= fresh;
     return nullptr;
   }

@@ -58,7 +58,7 @@ class CharacterWriter {
 /// Calls `use(writer)` with one whose fixed size suits the strings of `sink`.
 template <typename Use>
 void withCharacterWriter(const Sink& sink, const Use& use) {
-  const auto withShort = [&]<int64_t Short>() {
+  const auto withShort = [&]<int64_t Short>(std::integral_constant<int64_t, Short>) {
     vectorized([&] {
       alignas(kCacheLine) typename CharacterWriter<Short>::Stage stage;
       CharacterWriter<Short> writer(stage, sink);
@@ -67,9 +67,9 @@ void withCharacterWriter(const Sink& sink, const Use& use) {
     });
   };
   if (sink.dataSize <= sink.length * 16) {
-    withShort.template operator()<32>();
+    withShort(std::integral_constant<int64_t, 32>());
   } else {
-    withShort.template operator()<64>();
+    withShort(std::integral_constant<int64_t, 64>());
   }
 }
 

@@ -26,8 +26,8 @@ void gatherBytes(uint8_t* __restrict to, const uint8_t* __restrict block, Picks 
 
 void gatherSlots(uint8_t* to, const uint8_t* block, int64_t width, Picks rows, bool isCold) {
   const uint8_t* ahead = rows.ahead == 0 ? nullptr : block + ((rows.ahead - rows.first) * width);
-  if (ahead != nullptr && width != 4 && width != 8 && width != 16 && width <= kCacheLine)
-    prefetchBytes(ahead, rows.count * width);
+  const bool prefetchesInLoop = width == 4 || width == 8 || width == 16;
+  if (rows.ahead != 0 && !prefetchesInLoop && width <= kCacheLine) prefetchBytes(ahead, rows.count * width);
   switch (width) {
     case 1: gatherBytes<1>(to, block, rows); break;
     case 2: gatherBytes<2>(to, block, rows); break;
