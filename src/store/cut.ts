@@ -77,17 +77,32 @@ export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: 
 
 /** Gives nothing if the bucket has no run on disk from `start` on. The cut may turn out to have no pieces. */
 export function cutOnDisk(log: RunLog, bucket: Bucket, start: number, limits: CutLimits): Promise<Cut> | undefined {
-  const runs = log.onDisk.between(bucket.number, start, bucket.end, MAX_RUNS_IN_QUERY);
-  if (runs.length === 0) return undefined;
-  const change = runs.findIndex(({origin}) => origin !== runs[0].origin);
+  const first = log.onDisk.between(bucket.number, start, bucket.end, 1).at(0);
+  return (
+    first && extend(log, bucket, {end: start, bytes: 0, pieces: 0, origin: first.origin, device: undefined}, limits)
+  );
+}
+
+/** Adds pieces from disk and then from memory. It looks again after each query, since runs may be spilled meanwhile. */
+async function extend(log: RunLog, bucket: Bucket, cut: Cut, limits: CutLimits): Promise<Cut> {
   const maxBytes = Math.min(limits.bytes, limits.bodyBytes(undefined));
   const maxPieces = Math.min(limits.pieces, MAX_SPILLED_PIECES);
-  return findSpilled(log, bucket, change < 0 ? runs : runs.slice(0, change), {start, maxBytes, maxPieces}).then(
-    (cut) => {
-      const isLastOnDisk = cut.pieces > 0 && log.onDisk.between(bucket.number, cut.end, bucket.end, 1).length === 0;
-      return (isLastOnDisk && cutInMemory(log, bucket, cut.end, limits, cut)) || cut;
-    },
-  );
+  for (;;) {
+    const runs = log.onDisk.between(bucket.number, cut.end, bucket.end, MAX_RUNS_IN_QUERY);
+    if (runs.length === 0) return (cut.pieces > 0 && cutInMemory(log, bucket, cut.end, limits, cut)) || cut;
+    const change = runs.findIndex(({origin}) => origin !== cut.origin);
+    if (change === 0) return cut;
+    if (change > 0) runs.length = change;
+    const room = {start: cut.end, maxBytes: maxBytes - cut.bytes, maxPieces: maxPieces - cut.pieces};
+    const more = await findSpilled(log, bucket, runs, room);
+    // A query finds one piece whatever its limits.
+    if (cut.pieces > 0 && more.bytes > room.maxBytes) return cut;
+    const spilled = new Float64Array((cut.pieces + more.pieces) * PART_WORDS);
+    spilled.set(cut.spilled ?? []);
+    spilled.set(more.spilled as SpilledPieces, cut.pieces * PART_WORDS);
+    cut = {...more, bytes: cut.bytes + more.bytes, pieces: cut.pieces + more.pieces, spilled};
+    if (runAt(cut.end) <= runs[runs.length - 1].number || cut.bytes >= maxBytes || cut.pieces >= maxPieces) return cut;
+  }
 }
 
 /** Looks the pieces up in the indexes of `runs`, which are on disk with them. */

@@ -42,7 +42,7 @@ test.serial("a partition's small pieces are joined, from memory and disk, and bo
   const source = read({partition: 3});
   t.is(await countIds(source, 3, 256), 8 * KiB);
   const {tables, bytes} = source.stats();
-  t.true(tables <= 2);
+  t.is(tables, 1);
   t.like(task.stats().partitions[3], {tables, bytes});
 });
 
