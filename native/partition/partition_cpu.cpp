@@ -11,7 +11,6 @@
 #include "rows/conformer.hpp"
 #include "rows/narrower.hpp"
 #include "rows/packer.hpp"
-#include "rows/prefetch.hpp"
 #include "rows/validate.hpp"
 
 namespace gx {
@@ -96,8 +95,8 @@ class Scatter {
   void measureField(size_t index, size_t field) {
     const Layout& layout = job_.layout->children[field];
     const Column& column = blocks_[index].table->children[field];
-    const bool isText = column.kind() == Kind::Bytes || column.kind() == Kind::View;
-    if (isText && column.uniformSize == 0 && !column.isAllInline) prefetchSlots(column, blocks_[index].rows);
+    // Reading the slots in order also brings them into the cache.
+    if (column.isUnchecked) validate(column, blocks_[index].rows);
     forEachSelection(index, [&](uint32_t, const Selection& selection, std::span<Extent> extents) {
       measure(layout, column, selection.rows, extents.data());
     });
@@ -121,6 +120,14 @@ class Scatter {
 /// Starting threads for each of many small inputs would cost more than it saved.
 size_t threadsFor(const Job& job, const Input& input) {
   return input.rows.count >= BlockSort::kMaxRows ? job.threads : 1;
+}
+
+/// Whether no character of a field is read before Scatter has measured its block. A key is, and so is a string that is
+/// weighed for another layout.
+bool isFirstReadByBlock(const Job& job, const Input& input, size_t field) {
+  const auto isKey = [field](const SortKey& key) { return std::cmp_equal(key.column, field); };
+  return job.isScattered() && std::ranges::none_of(job.placement.keys, isKey) &&
+         input.table.children[field].kind() == job.layout->children[field].kind;
 }
 
 Selection allRowsOf(const Input& input) { return {&input.table, {input.rows.first, input.rows.count}}; }
@@ -150,7 +157,8 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
   for (Input& input : job.inputs) {
     // A uniform size is counted from the start of a block, which for a gather may lie outside the rows.
     if (job.order.empty() && job.picks.empty()) {
-      validateAndSurvey(input.table, input.rows, threadsFor(job, input));
+      validateAndSurvey(input.table, input.rows, threadsFor(job, input),
+                        [&](size_t field) { return isFirstReadByBlock(job, input, field); });
     } else {
       validate(input.table, input.rows);
     }

@@ -62,6 +62,8 @@ struct BasicColumn {
   int64_t uniformSize = 0;
   /// For a View, whether it is known that no row in use points into a data buffer.
   bool isAllInline = false;
+  /// For Bytes or a View, whether its rows are validated only as they are measured; see validateAndSurvey().
+  bool isUnchecked = false;
   /// For a Dictionary, whether the values that no row uses have been left out; see Narrower.
   bool isNarrowed = false;
   /// For a Dictionary that was unified with others, the code of each index.

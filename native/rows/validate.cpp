@@ -74,18 +74,23 @@ void validateEach(const Column& column, Range rows) {
   }
 }
 
-/// Returns whether all are held inline.
-bool validateViews(const Column& column, Range rows) {
-  // So many stay in the first-level cache from one look to the next.
-  constexpr int64_t kStride = 1024;
-  bool isAllInline = true;
-  for (int64_t done = 0; done < rows.count; done += kStride) {
-    const Range stride{rows[done], std::min(kStride, rows.count - done)};
-    if (isAllInline && largestOf<uint32_t, 4>(column.slots.data(), stride) <= ViewSlot::kInline) continue;
-    isAllInline = false;
-    if (!areViewsInside(column, stride)) validateEach(column, stride);
+/// So many views stay in the first-level cache from one look to the next.
+constexpr int64_t kViewsAtOnce = 1024;
+
+/// How many of `rows`, at least, come before the first view that is not inline.
+int64_t countInline(const Column& column, Range rows) {
+  for (int64_t done = 0; done < rows.count; done += kViewsAtOnce) {
+    const Range some{rows[done], std::min(kViewsAtOnce, rows.count - done)};
+    if (largestOf<uint32_t, 4>(column.slots.data(), some) > ViewSlot::kInline) return done;
   }
-  return isAllInline;
+  return rows.count;
+}
+
+void validateViews(const Column& column, Range rows) {
+  for (int64_t done = countInline(column, rows); done < rows.count; done += kViewsAtOnce) {
+    const Range some{rows[done], std::min(kViewsAtOnce, rows.count - done)};
+    if (!areViewsInside(column, some)) validateEach(column, some);
+  }
 }
 
 /// A quick look at indices. It may doubt a null.
@@ -190,16 +195,17 @@ void validateSizes(const Column& column, Range rows) {
           "is shorter than the rows asked for");
 }
 
-void validateAndSurvey(Column& table, Range rows, size_t threads) {
+void validateAndSurvey(Column& table, Range rows, size_t threads, const std::function<bool(size_t)>& mayWait) {
   validateSizes(table, rows);
   inParallel(threads, rows.count == 0 ? 0 : table.children.size(), [&](size_t field, size_t) {
     Column& column = table.children[field];
     if (column.kind() == Kind::Bytes) column.uniformSize = uniformSizeOf(column, rows);
-    if (column.kind() == Kind::View) {
-      column.isAllInline = validateViews(column, rows);
-    } else if (column.uniformSize == 0) {
-      validateRows(column, rows);
-    }
+    if (column.kind() == Kind::View) column.isAllInline = countInline(column, rows) == rows.count;
+    if (column.uniformSize > 0 || column.isAllInline) return;
+    column.isUnchecked = (column.kind() == Kind::Bytes || column.kind() == Kind::View) && mayWait(field);
+    if (!column.isUnchecked) return validateRows(column, rows);
+    // The first and last offsets are read sooner, to weigh the rows.
+    for (const int64_t row : {rows.first, rows.end() - 1}) validateRows(column, {row, 1});
   });
   validateDictionaries(table);
 }

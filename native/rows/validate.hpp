@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "rows/column.hpp"
 
 namespace gx {
@@ -12,7 +14,8 @@ void validateSizes(const Column& column, Range rows);
 void validate(const Column& column, Range rows);
 
 /// validate() for a table. In the same pass it notes the columns whose strings have one size in `rows`, as codes and
-/// identifiers do, and those whose views are all inline.
-void validateAndSurvey(Column& table, Range rows, size_t threads);
+/// identifiers do, and those whose views are all inline. Other strings, of the fields that `mayWait`, are only marked
+/// as unchecked: the caller validates each block of them as it first reads it, and so fetches it from memory once less.
+void validateAndSurvey(Column& table, Range rows, size_t threads, const std::function<bool(size_t field)>& mayWait);
 
 }  // namespace gx

@@ -406,6 +406,24 @@ test('inconsistent columns are CORRUPT_DATA, by field', async (t) => {
   }
 });
 
+test('a damaged string far into a batch is found before anything follows it, whatever its part in the job', async (t) => {
+  const rows = 200_000;
+  const valueOffsets = Int32Array.from({length: rows + 1}, (_, row) => 2 * row + (row % 2));
+  const plain = {type: new Utf8(), length: rows, valueOffsets, data: new Uint8Array(2 * rows)};
+  const words = Int32Array.from({length: 4 * rows}, (_, i) => (i % 4 === 0 ? 13 : 0));
+  const views = new Uint8Array(words.buffer);
+  const viewed = {type: new arrow.Utf8View(), length: rows, views, variadicBuffers: [new Uint8Array(20)]};
+  valueOffsets[rows - 5] = words[4 * (rows - 5) + 3] = 2 ** 31 - 1;
+  for (const batch of [batchOf(makeData(plain)), batchOf(makeData(viewed))]) {
+    const byText = hash([batch.schema.fields[0].name], 3);
+    for (const partitioning of [roundRobin(3), roundRobin(300), byText, single()])
+      await t.throwsAsync(partition(batch, partitioning), {
+        code: 'CORRUPT_DATA',
+        message: /backwards|outside its data/,
+      });
+  }
+});
+
 test('IPC data that is cut off anywhere is CORRUPT_DATA, and altered data never crashes or hangs', async (t) => {
   const table = numbered(20).assign(
     tableOf({
