@@ -88,7 +88,7 @@ export class ExternalSort {
       yield* new Merge(sources, this.order).tables();
       for (const spool of spools) this.#spools.delete(spool);
     } finally {
-      for (const source of sources) source.next();
+      for (const source of sources) source.close();
     }
   }
 }
@@ -103,8 +103,16 @@ class SpoolSource implements SortedSource {
   constructor(private readonly spool: Spool) {}
 
   async wait(): Promise<void> {
-    this.head = await this.spool.next();
-    this.isDone = !this.head;
+    const table = await this.spool.next();
+    if (this.isDone) return table?.block.release();
+    this.head = table;
+    this.isDone = !table;
+  }
+
+  /** Also drops a table that is still being read. */
+  close(): void {
+    this.isDone = true;
+    this.next();
   }
 
   next(): void {

@@ -2,8 +2,10 @@ import {about, failure} from '../errors.js';
 import {awaitNative, callNative} from '../native/addon.js';
 import type {NativeKey} from '../native/types.js';
 import {pack, toJob} from '../table/kernel.js';
+import type {Outcome} from '../table/outcome.js';
 import {type Packed, releaseAll, sharePacked} from '../table/packed.js';
 import {packedSlice, type Slice, subSlice} from '../table/slice.js';
+import {ignore} from '../util/async.js';
 import {MiB, sum} from '../util/sizes.js';
 import {bindOrder, type Order} from './sort-keys.js';
 
@@ -27,6 +29,12 @@ export interface SortedSource {
   next(): void;
 }
 
+/** A step whose rows have been cut from their sources, and are being put in order. */
+interface Step {
+  readonly outcome: Promise<Outcome>;
+  readonly partition: number;
+}
+
 /** Merges sorted sources a step at a time: as many rows as no later table can come before. */
 export class Merge {
   /** Of the heads that have been checked. */
@@ -34,31 +42,44 @@ export class Merge {
   /** The greatest row so far, which no new head may precede. */
   #floor: {table: Packed; row: Slice} | undefined;
   #keys: NativeKey[] | undefined;
+  #isOver = false;
 
   constructor(
     private sources: readonly SortedSource[],
     private readonly order: Order,
   ) {}
 
-  /** The caller takes over each table. */
+  /** The caller takes over each table. The next step is made while one is finished and read. */
   async *tables(): AsyncGenerator<Packed, void> {
     let pieces: Packed[] = [];
+    let next = this.#nextStep();
     try {
-      while ((this.sources = this.sources.filter(({isDone}) => !isDone)).length > 0) {
-        const unready = this.sources.find(({head}) => !head || !this.#rowsUsed.has(head));
-        if (unready) await this.#prepare(this.sources.slice(this.sources.indexOf(unready)));
-        else pieces = await this.#step();
-        for (let piece; (piece = pieces.shift());) yield piece;
+      for (let step; (step = await next);) {
+        (next = this.#nextStep()).catch(ignore);
+        ({pieces} = await step.outcome);
+        for (let piece; (piece = pieces.shift());) yield {...piece, partition: step.partition};
       }
     } finally {
+      this.#isOver = true;
       releaseAll(pieces);
       this.#floor?.table.block.release();
+      next.then((step) => step?.outcome.then(({pieces: unread}) => releaseAll(unread))).catch(ignore);
     }
+  }
+
+  async #nextStep(): Promise<Step | undefined> {
+    while (!this.#isOver && (this.sources = this.sources.filter(({isDone}) => !isDone)).length > 0) {
+      const unready = this.sources.findIndex(({head}) => !head || !this.#rowsUsed.has(head));
+      if (unready < 0) return this.#startStep();
+      await this.#prepare(this.sources.slice(unready));
+    }
+    return undefined;
   }
 
   async #prepare(sources: readonly SortedSource[]): Promise<void> {
     for (const source of sources) {
-      if (!source.head && !source.isDone) await source.wait();
+      if (!source.head && !source.isDone && !this.#isOver) await source.wait();
+      if (this.#isOver) return;
       const {head, label} = source;
       if (!head || this.#rowsUsed.has(head)) continue;
       this.#keys ??= bindOrder(this.order, head.shape);
@@ -77,7 +98,7 @@ export class Merge {
     }
   }
 
-  async #step(): Promise<Packed[]> {
+  #startStep(): Step {
     const {sources} = this;
     const heads = sources.map(({head}) => head as Packed);
     const rests = heads.map((head) => subSlice(packedSlice(head), this.#rowsUsed.get(head) ?? 0, head.rows));
@@ -94,15 +115,17 @@ export class Merge {
 
     const used = [...sources.keys()].filter((i) => counts[i] > 0);
     for (const i of used) sources[i].use();
-    const {pieces} = await pack(
+    // The kernel has references of its own to the heads from here on.
+    const outcome = pack(
       shape,
       used.map((i) => subSlice(rests[i], 0, counts[i])),
       options,
     );
+    outcome.catch(ignore);
     for (const i of used) {
       this.#rowsUsed.set(heads[i], rests[i].first + counts[i]);
       if (counts[i] === rests[i].rows) sources[i].next();
     }
-    return pieces.map((piece) => ({...piece, partition: heads[0].partition}));
+    return {outcome, partition: heads[0].partition};
   }
 }
