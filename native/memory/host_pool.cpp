@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <mutex>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,8 @@ constexpr size_t kCacheLimit = 384 * kMiB;
 constexpr size_t kTrimStep = 32 * kMiB;
 /// Above this, cached blocks of other sizes are freed to pay for a fresh one, so the cache adds little to the peak.
 constexpr size_t kCacheSlack = 16 * kMiB;
+/// Blocks that are larger than was asked for may waste this much in all.
+constexpr size_t kMostWaste = 16 * kMiB;
 
 /// Eight sizes between each power of two and the next.
 size_t sizeClass(size_t size) {
@@ -41,9 +44,13 @@ class HostPool final : public Pool {
     const size_t wanted = sizeClass(size);
     const std::scoped_lock lock(mutex_);
     const auto list = freeLists_.lower_bound(wanted);
-    const bool reusable = list != freeLists_.end() && list->first <= wanted + (wanted / 8);
-    if (!reusable) evict(wanted, kCacheSlack);
-    const auto [data, capacity] = reusable ? take(list) : std::pair(pages_.obtain(wanted), wanted);
+    const size_t excess = list == freeLists_.end() ? SIZE_MAX : list->first - wanted;
+    const bool fits = excess <= wanted / 8;
+    // A short batch would otherwise evict the blocks that the next one needs.
+    const bool standsIn = !fits && excess <= wanted && usage_.cached > kCacheSlack && waste_ + excess <= kMostWaste;
+    if (!fits && !standsIn) evict(wanted, kCacheSlack);
+    const auto [data, capacity] = fits || standsIn ? take(list) : std::pair(pages_.obtain(wanted), wanted);
+    if (standsIn) waste_ += excesses_[data] = excess;
     usage_.inUse += capacity;
     return std::make_shared<Buffer>(*this, data, size, capacity);
   }
@@ -54,6 +61,11 @@ class HostPool final : public Pool {
     leastCached_ = usage_.cached;
   }
 
+  void payFor(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    evict(bytes, kCacheSlack);
+  }
+
  private:
   /// Free blocks by capacity, the warmest last. No list is empty.
   using FreeLists = std::map<size_t, std::vector<uint8_t*>>;
@@ -61,6 +73,7 @@ class HostPool final : public Pool {
   void recycle(uint8_t* data, size_t capacity, Fences) noexcept override {
     std::unique_lock lock(mutex_);
     usage_.inUse -= capacity;
+    if (const auto excess = excesses_.extract(data)) waste_ -= excess.mapped();
     if (usage_.cached + capacity <= kCacheLimit) {
       freeLists_[capacity].push_back(data);
       usage_.cached += capacity;
@@ -93,16 +106,23 @@ class HostPool final : public Pool {
   HostPages pages_;
   FreeLists freeLists_;
   Usage usage_;
+  /// Of the blocks in use that stand in for smaller ones, and their sum.
+  std::unordered_map<uint8_t*, size_t> excesses_;
+  size_t waste_ = 0;
   /// Since the last trim().
   size_t leastCached_ = 0;
 };
 
-}  // namespace
-
-Pool& hostPool() {
+HostPool& thePool() {
   // Never destroyed: other threads may still return buffers while the process exits.
   static auto* const pool = new HostPool();
   return *pool;
 }
+
+}  // namespace
+
+Pool& hostPool() { return thePool(); }
+
+void evictFromHostPool(size_t bytes) { thePool().payFor(bytes); }
 
 }  // namespace gx
