@@ -86,7 +86,10 @@ Napi::Value handOver(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value copyIntoArena(const Napi::CallbackInfo& info) {
-  const auto copy = [arena = openSide<Arena>(info[0]), body = toBuffer(info[1])]() -> size_t {
+  const std::shared_ptr<Arena>& arena = openSide<Arena>(info[0]);
+  const BufferRef body = toBuffer(info[1]);
+  if (!arena->mayHandOver(body->size())) return Napi::Number::New(info.Env(), 0);
+  const auto copy = [arena, body]() -> size_t {
     const BufferRef block = arena->tryAllocate(body->size());
     if (!block) return 0;
     copyColumn(block->data(), body->data(), static_cast<int64_t>(body->size()), true);

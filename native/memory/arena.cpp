@@ -16,6 +16,9 @@ namespace {
 constexpr size_t kGrain = ArenaMapping::kGrain;
 /// For all the arenas that this process sends through, however many its peers.
 constexpr size_t kMostGrains = (size_t{256} << 20) / kGrain;
+/// What the peer keeps is in our resident memory too, and outside our budget. This is room for a reader's default
+/// budget.
+constexpr size_t kMostAtPeer = size_t{68} << 20;
 /// Discarding this much takes a few milliseconds.
 constexpr size_t kTrimStep = (size_t{16} << 20) / kGrain;
 /// MADV_POPULATE_WRITE, which the headers of older systems lack. Their kernels refuse it, and fault page by page.
@@ -61,7 +64,11 @@ BufferRef Arena::tryAllocate(size_t size) {
   lock.unlock();
 
   uint8_t* data = mapping_.at((place.data() - grains_.data()) * kGrain);
-  if (fresh > 0) madvise(data, count * kGrain, kPopulate);
+  if (fresh > 0) {
+    // Rows that were written before the peer came have filled the host pool, whose blocks these pages replace.
+    evictFromHostPool(fresh * kGrain);
+    madvise(data, count * kGrain, kPopulate);
+  }
   return std::make_shared<Buffer>(*this, data, size, count * kGrain, shared_from_this());
 }
 
@@ -71,12 +78,21 @@ void Arena::recycle(uint8_t* data, size_t capacity, Fences) noexcept {
 }
 
 std::optional<size_t> Arena::handOver(const BufferRef& body) {
+  if (&body->pool() != this || !mayHandOver(body->size())) return std::nullopt;
   const std::scoped_lock lock(mutex_);
-  if (isClosed_ || &body->pool() != this || body->size() < ArenaMapping::kLeastBody) return std::nullopt;
+  if (isClosed_) return std::nullopt;
   const size_t offset = mapping_.offsetOf(body->data());
   handedOver_.push_back(body);
   mapping_.isOutFlag(offset) = 1;
   return offset;
+}
+
+bool Arena::mayHandOver(size_t size) const {
+  takeBack();
+  const std::scoped_lock lock(mutex_);
+  size_t atPeer = size;
+  for (const BufferRef& body : handedOver_) atPeer += body->size();
+  return size >= ArenaMapping::kLeastBody && atPeer <= kMostAtPeer;
 }
 
 void Arena::takeBack() const {

@@ -30,8 +30,10 @@ class Arena final : public Pool, public std::enable_shared_from_this<Arena> {
   BufferRef tryAllocate(size_t size);
 
   /// Keeps the bytes of `body` from reuse until the peer has let go of them, and returns their offset. Gives nothing
-  /// for a body that is not in this arena, or is too small.
+  /// for a body that is not in this arena, or that the peer may not have.
   std::optional<size_t> handOver(const BufferRef& body);
+  /// Whether the peer may have a body of this size, besides those that it has not let go of.
+  [[nodiscard]] bool mayHandOver(size_t size) const;
 
   /// No block is made or reused from now on, since the peer may keep its tables for as long as it likes.
   void close();

@@ -47,7 +47,7 @@ export class Arena {
 
   /** Like `handOver()`, for a copy of the bytes. Gives 0 if there is no room. */
   handOverCopy(body: Block): Promise<number> {
-    return awaitNative((native) => native.copyIntoArena(this.handle, body.id));
+    return awaitNative(async (native) => native.copyIntoArena(this.handle, body.id));
   }
 
   close(): void {

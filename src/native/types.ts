@@ -247,7 +247,7 @@ export interface Addon {
   closeArena(arena: ArenaHandle): void;
   /** These two give the body's offset in the arena, or 0. */
   handOver(arena: ArenaHandle, block: number): number;
-  copyIntoArena(arena: ArenaHandle, block: number): Promise<number>;
+  copyIntoArena(arena: ArenaHandle, block: number): Promise<number> | 0;
   mapPeerArena(file: number, senderPid: number): PeerArenaHandle;
   closePeerArena(arena: PeerArenaHandle): void;
   takeFromArena(arena: PeerArenaHandle, offset: number, byteLength: number): number;

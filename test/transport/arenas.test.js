@@ -69,13 +69,13 @@ test.serial("a call's messages are read in place too", async (t) => {
 });
 
 test.serial(
-  'a reader that keeps more than the arena holds gets the rest through UCX, and every table stays right',
+  'a reader that keeps more than its share of the arena gets the rest through UCX, and every table stays right',
   async (t) => {
     const {output, read} = await exchangeFor(t, {...SHM, memoryLimit: 32 * MiB, spill: false});
     const [, tables] = await Promise.all([writeAll(output(), batches(48, 4 * MiB)), collect(read())]);
     t.is(countOf(tables), 48 * MiB);
     const inArena = tables.filter(isInArena).reduce((total, {byteLength}) => total + byteLength, 0);
-    t.true(inArena > ARENA_BYTES / 2 && inArena < ARENA_BYTES, `${inArena}`);
+    t.true(inArena > 64 * MiB && inArena <= 68 * MiB, `${inArena}`);
 
     // What it frees is used again, and what it keeps is not.
     const [kept] = tables.splice(0, 1);
@@ -89,6 +89,20 @@ test.serial(
     for (const table of [kept, ...later]) table.free();
   },
 );
+
+test.serial("an arena's pages take the place of the host pool's, where rows came before their reader", async (t) => {
+  const {output, read} = await exchangeFor(t, {...SHM, spill: false});
+  const task = output();
+  for (const batch of batches(32, 4 * MiB)) await task.write(batch);
+  const held = () => addon().poolUsage().inUse + addon().poolUsage().cached;
+  const loop = read({bufferBytes: 8 * MiB})[Symbol.asyncIterator]();
+  for (let rows = 0, table; rows < 32 * MiB; table.free()) rows += (table = (await loop.next()).value).numRows;
+  const before = held();
+  for (const batch of batches(24, 4 * MiB)) await task.write(batch);
+  t.true(residentBytes('self') > 80 * MiB);
+  t.true(held() < before + 24 * MiB, `${before} became ${held()}`);
+  task.abort();
+});
 
 for (const [name, options] of Object.entries({retained: {retain: true}, broadcast: {partitioning: broadcast(2)}})) {
   test.serial(`${name} rows are whole for the next reader, whatever the first did to its own`, async (t) => {
