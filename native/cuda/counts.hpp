@@ -51,6 +51,15 @@ struct Prefix {
   GX_SHARED int64_t operator[](int64_t count) const { return withinTile[count] + beforeTile[count / kTile]; }
 };
 
+/// What a kernel needs to make a Prefix, with a block for each tile.
+struct Scan {
+  Count count;
+  Prefix prefix;
+  unsigned* tilesDone = nullptr;
+
+  [[nodiscard]] GX_SHARED int64_t tiles() const { return (count.capacity / Prefix::kTile) + 1; }
+};
+
 /// The last index in [low, high) whose key is at most `value`, or else `low`. Keys must not fall.
 template <typename KeyAt>
 GX_SHARED int64_t lastAtMost(int64_t low, int64_t high, int64_t value, const KeyAt& keyAt) {

@@ -3,7 +3,9 @@
 #include "cuda/launch.cuh"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <vector>
 
 #include "cuda/counts.hpp"
 #include "memory/work.hpp"
@@ -20,8 +22,10 @@ constexpr int64_t dividedUp(int64_t amount, int64_t unit) { return (amount + uni
 template <typename... Args>
 void queue(Work& work, void (*kernel)(Args...), int64_t blocks, unsigned threads, std::type_identity_t<Args>... args) {
   if (blocks == 0) return;
-  launch(kernel, static_cast<unsigned>(blocks), threads, work.stream(), args...);
-  check(cudaGetLastError());
+  work.defer([=](cudaStream_t stream) {
+    launch(kernel, static_cast<unsigned>(blocks), threads, stream, args...);
+    return cudaGetLastError();
+  });
 }
 
 /// Enough blocks to fill the device several times over; they stride through any further items.
@@ -66,22 +70,33 @@ void forEach(Work& work, Count count, Body body) {
   queue(work, forEachKernel<Body>, blocksFor(work, count.capacity), kThreads, count, body);
 }
 
-template <typename Test>
-__global__ void __launch_bounds__(kThreads) bitmapKernel(Count count, Test test, uint32_t* words) {
-  const int64_t items = count.get();
-  const unsigned lane = threadIdx.x % kLanes;
-  for (int64_t i = firstItem(); i - lane < items; i += itemStride()) {
-    const unsigned word = __ballot_sync(kAllLanes, i < items && test(i));
-    if (lane == 0) words[i / kLanes] = word;
-  }
+/// Which of its job's blocks this one is.
+struct Share {
+  int64_t block;
+  int64_t blocks;
+
+  [[nodiscard]] __device__ int64_t firstItem() const { return (block * kThreads) + threadIdx.x; }
+  [[nodiscard]] __device__ int64_t itemStride() const { return blocks * kThreads; }
+};
+
+template <typename Job>
+__global__ void __launch_bounds__(kThreads) jobsKernel(const Job* jobs, const int64_t* firstBlocks, int64_t count) {
+  const int64_t i = lastAtMost(0, count, blockIdx.x, [=](int64_t job) { return firstBlocks[job]; });
+  // A copy, since the compiler would read the original again after every store.
+  const Job job = jobs[i];
+  run(job, Share{blockIdx.x - firstBlocks[i], firstBlocks[i + 1] - firstBlocks[i]});
 }
 
-/// A bit for each item. The rest of the last word is zero.
-template <typename Test>
-const uint32_t* bitmapOf(Work& work, Count count, Test test) {
-  auto* words = work.scratch<uint32_t>(dividedUp(count.capacity, kLanes));
-  queue(work, bitmapKernel<Test>, blocksFor(work, count.capacity), kThreads, count, test, words);
-  return words;
+/// One launch for all of `jobs`, such as one for each column, which it empties. Each of a job's `blocksOf(job)` blocks
+/// calls `run(job, share)`.
+template <typename Job, typename BlocksOf>
+void queueAll(Work& work, std::vector<Job>& jobs, const BlocksOf& blocksOf) {
+  if (jobs.empty()) return;
+  std::vector<int64_t> firstBlocks{0};
+  for (const Job& job : jobs) firstBlocks.push_back(firstBlocks.back() + blocksOf(job));
+  queue(work, jobsKernel<Job>, firstBlocks.back(), kThreads, work.upload(jobs), work.upload(firstBlocks),
+        static_cast<int64_t>(jobs.size()));
+  jobs.clear();
 }
 
 template <typename T>
@@ -120,11 +135,9 @@ __device__ Sums<T> blockSums(T value) {
 }
 
 template <typename Amount>
-__global__ void __launch_bounds__(kThreads) sumWithinTiles(Count count, Amount amountOf, Prefix prefix) {
+__device__ void sumWithinTile(const Scan& scan, int64_t tile, int64_t items, const Amount& amountOf) {
   constexpr int kEach = Prefix::kTile / kThreads;
-  const int64_t items = count.get();
-  if (blockIdx.x * Prefix::kTile > items) return;
-  const int64_t first = firstItem() * kEach;
+  const int64_t first = ((tile * kThreads) + threadIdx.x) * kEach;
   int64_t before[kEach];
   int64_t own = 0;
   for (int i = 0; i < kEach; ++i) {
@@ -133,31 +146,62 @@ __global__ void __launch_bounds__(kThreads) sumWithinTiles(Count count, Amount a
   }
   const Sums<int64_t> sums = blockSums(own);
   for (int i = 0; i < kEach; ++i) {
-    if (first + i <= items) prefix.withinTile[first + i] = sums.before + before[i];
+    if (first + i <= items) scan.prefix.withinTile[first + i] = sums.before + before[i];
   }
-  if (threadIdx.x == 0) prefix.beforeTile[blockIdx.x] = gridDim.x == 1 ? 0 : sums.total;
+  if (threadIdx.x == 0) scan.prefix.beforeTile[tile] = scan.tiles() == 1 ? 0 : sums.total;
 }
 
-/// A template only so that it may live in a header.
-template <unsigned Threads>
-__global__ void __launch_bounds__(Threads) sumAcrossTiles(Count count, Prefix prefix) {
-  const int64_t tiles = (count.get() / Prefix::kTile) + 1;
+struct IsLastBlock {
+  bool value;
+};
+
+/// Whether all the other blocks of a scan have been here. The last then sees what their first threads wrote before.
+__device__ inline bool isLastToFinish(const Scan& scan) {
+  auto& isLast = sharedMemory<IsLastBlock>();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    isLast.value = atomicAdd(scan.tilesDone, 1U) == scan.tiles() - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  return isLast.value;
+}
+
+/// A block's part in a scan. The block that finishes last sums across the tiles, which saves a launch.
+template <typename Amount>
+__device__ void scanTile(const Scan& scan, int64_t ownTile, const Amount& amountOf) {
+  const int64_t items = scan.count.get();
+  if (ownTile * Prefix::kTile <= items) sumWithinTile(scan, ownTile, items, amountOf);
+  if (scan.tiles() == 1 || !isLastToFinish(scan)) return;
+
+  // Volatile, so that it is not read from this multiprocessor's own cache.
+  volatile int64_t* beforeTile = scan.prefix.beforeTile;
+  const int64_t tiles = (items / Prefix::kTile) + 1;
   int64_t carried = 0;
-  for (int64_t first = 0; first < tiles; first += Threads) {
+  for (int64_t first = 0; first < tiles; first += kThreads) {
     const int64_t tile = first + threadIdx.x;
-    const Sums<int64_t> sums = blockSums<int64_t>(tile < tiles ? prefix.beforeTile[tile] : 0);
-    if (tile < tiles) prefix.beforeTile[tile] = carried + sums.before;
+    const Sums<int64_t> sums = blockSums<int64_t>(tile < tiles ? beforeTile[tile] : 0);
+    if (tile < tiles) beforeTile[tile] = carried + sums.before;
     carried += sums.total;
   }
 }
 
 template <typename Amount>
+__global__ void __launch_bounds__(kThreads) scanKernel(Scan scan, Amount amountOf) {
+  scanTile(scan, blockIdx.x, amountOf);
+}
+
+inline Scan prepareScan(Work& work, Count count) {
+  Scan scan{count, {}, work.upload(std::array{0U})};
+  scan.prefix = {work.scratch<int64_t>(count.capacity + 1), work.scratch<int64_t>(scan.tiles())};
+  return scan;
+}
+
+template <typename Amount>
 Prefix prefixOf(Work& work, Count count, Amount amountOf) {
-  const int64_t tiles = (count.capacity / Prefix::kTile) + 1;
-  const Prefix prefix{work.scratch<int64_t>(count.capacity + 1), work.scratch<int64_t>(tiles)};
-  queue(work, sumWithinTiles<Amount>, tiles, kThreads, count, amountOf, prefix);
-  if (tiles > 1) queue(work, sumAcrossTiles<kThreads>, 1, kThreads, count, prefix);
-  return prefix;
+  const Scan scan = prepareScan(work, count);
+  queue(work, scanKernel<Amount>, scan.tiles(), kThreads, scan, amountOf);
+  return scan.prefix;
 }
 
 }  // namespace gx

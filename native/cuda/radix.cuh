@@ -84,28 +84,45 @@ class Tile {
   /// so that each digit's are written as one run. `arrayOf` gives an integer, as that array may begin outside memory.
   template <typename T, typename ValueOf, typename ArrayOf>
   __device__ void move(const ValueOf& valueOf, const ArrayOf& arrayOf) {
-    T* sorted = reinterpret_cast<T*>(shared_.values);
-    if (threadIdx.x < radix_) shared_.runs[threadIdx.x] = arrayOf(threadIdx.x) + (shift_ * sizeof(T));
     T values[kItemsPerThread];
     GX_UNROLL
-    for (int i = 0; i < kItemsPerThread; ++i) values[i] = itemOf(i) < size_ ? valueOf(first_ + itemOf(i)) : 0;
-    GX_UNROLL
-    for (int i = 0; i < kItemsPerThread; ++i) {
-      if (itemOf(i) < size_) sorted[slots_[i]] = values[i];
-    }
-    __syncthreads();
-    GX_UNROLL
-    for (int i = 0; i < kItemsPerThread; ++i) {
-      const int slot = static_cast<int>((i * kTileThreads) + threadIdx.x);
-      if (slot < size_) *inGlobalMemory<T>(shared_.runs[shared_.digits[slot]] + (slot * sizeof(T))) = sorted[slot];
-    }
-    __syncthreads();
+    for (int i = 0; i < kItemsPerThread; ++i) values[i] = itemOf(i) < size_ ? valueOf(first_ + itemOf(i)) : T{};
+    write<T>([&](int round) { return values[round]; }, arrayOf);
+  }
+
+  /// Like move(), but reads one value at a time. That is slower, and leaves the registers to `valueOf`.
+  template <typename T, typename ValueOf, typename ArrayOf>
+  __device__ void moveSingly(const ValueOf& valueOf, const ArrayOf& arrayOf) {
+    write<T>([&](int round) { return valueOf(first_ + itemOf(round)); }, arrayOf);
   }
 
  private:
+  template <typename T, typename ValueIn, typename ArrayOf>
+  __device__ void write(const ValueIn& valueIn, const ArrayOf& arrayOf) {
+    // A tile of 16-byte values does not fit, so its slots go in two halves.
+    constexpr unsigned kAtOnce = std::min(sizeof(Shared::values) / sizeof(T), size_t{kTileItems});
+    T* sorted = reinterpret_cast<T*>(shared_.values);
+    if (threadIdx.x < radix_) shared_.runs[threadIdx.x] = arrayOf(threadIdx.x) + (shift_ * sizeof(T));
+    GX_UNROLL
+    for (unsigned first = 0; first < kTileItems; first += kAtOnce) {
+      GX_UNROLL
+      for (int i = 0; i < kItemsPerThread; ++i) {
+        if (itemOf(i) < size_ && slots_[i] - first < kAtOnce) sorted[slots_[i] - first] = valueIn(i);
+      }
+      __syncthreads();
+      GX_UNROLL
+      for (unsigned i = 0; i < kAtOnce / kTileThreads; ++i) {
+        const int slot = static_cast<int>(first + (i * kTileThreads) + threadIdx.x);
+        if (slot < size_)
+          *inGlobalMemory<T>(shared_.runs[shared_.digits[slot]] + (slot * sizeof(T))) = sorted[slot - first];
+      }
+      __syncthreads();
+    }
+  }
+
   /// Within the 48 KiB that every device gives without being asked.
   struct Shared {
-    uint64_t values[kTileItems];
+    alignas(uint4) uint64_t values[kTileItems];
     uintptr_t runs[kMaxRadix];
     uint16_t counts[kTileWarps][kMaxRadix];
     uint8_t digits[kTileItems];

@@ -33,13 +33,18 @@ Work::~Work() {
   for (const BufferRef& buffer : written_) buffer->readyAfter(done_);
 }
 
-cudaStream_t Work::stream() {
+void Work::submit() {
   for (Stage& stage : stages_) {
     if (stage.sent == stage.used) continue;
     check(cudaMemcpyAsync(stage.start.device + stage.sent, stage.start.host + stage.sent, stage.used - stage.sent,
                           cudaMemcpyHostToDevice, stream_));
     stage.sent = stage.used;
   }
+  for (const auto& call : std::exchange(deferred_, {})) check(call(stream_));
+}
+
+cudaStream_t Work::stream() {
+  submit();
   return stream_;
 }
 
@@ -60,13 +65,16 @@ BufferRef Work::allocate(Pool& pool, size_t size) {
 
 uint8_t* Work::scratchBytes(size_t size) { return allocate(device_.memory(), size)->data(); }
 
+void Work::reserveStage(size_t size) {
+  if (!stages_.empty() && stages_.back().used + size <= stages_.back().size) return;
+  const BufferRef pinned = allocate(device_.pinned(), std::max(size, kStageBytes));
+  for (const FenceRef& fence : pinned->readiness()) fence->wait();
+  stages_.push_back({{pinned->data(), scratchBytes(pinned->size())}, pinned->size()});
+}
+
 Work::Staged<uint8_t> Work::stageBytes(size_t size) {
   size = (size + kStageAlignment - 1) / kStageAlignment * kStageAlignment;
-  if (stages_.empty() || stages_.back().used + size > stages_.back().size) {
-    const BufferRef pinned = allocate(device_.pinned(), std::max(size, kStageBytes));
-    for (const FenceRef& fence : pinned->readiness()) fence->wait();
-    stages_.push_back({{pinned->data(), scratchBytes(pinned->size())}, pinned->size()});
-  }
+  reserveStage(size);
   Stage& stage = stages_.back();
   stage.used += size;
   return {stage.start.host + stage.used - size, stage.start.device + stage.used - size};

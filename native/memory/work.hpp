@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "memory/buffer.hpp"
@@ -30,7 +32,11 @@ class Work {
   ~Work();
 
   [[nodiscard]] Device& device() const { return device_; }
-  /// For queueing work, behind all that has been staged.
+  /// Puts `call` off until submit(), so that one upload serves many kernels.
+  void defer(std::function<cudaError_t(cudaStream_t)> call) { deferred_.push_back(std::move(call)); }
+  /// Uploads what has been staged, and makes the deferred calls in order. Those that are never submitted are dropped.
+  void submit();
+  /// For queueing work at once, behind all that has been staged or deferred.
   cudaStream_t stream();
 
   void after(const Fences& fences);
@@ -46,9 +52,12 @@ class Work {
   template <typename T>
   T* filled(int64_t count, uint8_t byte) {
     T* values = scratch<T>(count);
-    if (count > 0) check(cudaMemsetAsync(values, byte, count * sizeof(T), stream()));
+    if (count > 0) defer([=](cudaStream_t stream) { return cudaMemsetAsync(values, byte, count * sizeof(T), stream); });
     return values;
   }
+
+  /// So many bytes that are staged from now on will share an upload.
+  void reserveStage(size_t size);
 
   template <typename T>
   Staged<T> stage(size_t count) {
@@ -93,6 +102,7 @@ class Work {
   std::vector<BufferRef> read_;
   std::vector<BufferRef> written_;
   std::vector<Stage> stages_;
+  std::vector<std::function<cudaError_t(cudaStream_t)>> deferred_;
 };
 
 /// The contents of `sources`, one after another, in memory of `pool`. It may block, and the result may not be ready

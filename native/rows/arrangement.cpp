@@ -4,7 +4,7 @@
 
 namespace gx {
 
-void Arrangement::allocate(std::span<Packed* const> pieces, const std::function<BufferRef(size_t)>& newBlock) const {
+void Arrangement::allocate(std::span<Packed* const> pieces, Pool& pool) const {
   while (!pieces.empty()) {
     size_t count = 1;
     int64_t size = pieces[0]->size;
@@ -14,7 +14,7 @@ void Arrangement::allocate(std::span<Packed* const> pieces, const std::function<
     }
     const uint32_t bucket = pieces[0]->partition % buckets;
     const auto own = bucket == pieces[count - 1]->partition % buckets ? pools.find(bucket) : pools.end();
-    const BufferRef block = own == pools.end() ? newBlock(size) : own->second->allocate(size);
+    const BufferRef block = (own == pools.end() ? pool : *own->second).allocate(size);
     int64_t offset = 0;
     for (Packed* piece : pieces.first(count))
       piece->block = slice(block, std::exchange(offset, offset + piece->size), piece->size);

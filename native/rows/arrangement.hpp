@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -11,7 +10,7 @@
 namespace gx {
 
 /// The order of one kernel call's pieces, and which of them share a block. By default they are in the order of their
-/// partitions, and each has a block of its own.
+/// partitions, and each has a block of its own. On a device they always share one.
 struct Arrangement {
   /// Partition p is in bucket p % buckets, and the pieces of a bucket are adjacent.
   uint32_t buckets = 1;
@@ -25,9 +24,9 @@ struct Arrangement {
   /// Pieces are in the order of this number.
   [[nodiscard]] uint64_t rankOf(uint32_t partition) const { return (uint64_t{partition % buckets} << 32) | partition; }
 
-  /// Gives a block, or a slice of one, to each of `pieces`, which are in order and have their sizes. `newBlock`
+  /// Gives a block, or a slice of one, to each of `pieces`, which are in order and have their sizes. `pool`
   /// makes those that none of `pools` does.
-  void allocate(std::span<Packed* const> pieces, const std::function<BufferRef(size_t)>& newBlock) const;
+  void allocate(std::span<Packed* const> pieces, Pool& pool) const;
 };
 
 }  // namespace gx

@@ -100,7 +100,7 @@ std::vector<Packed> Packer::finish(Pool& pool, bool keepEmpty, size_t threads, c
   std::vector<Packed*> tables;
   tables.reserve(order.size());
   for (const auto& [rank, piece] : order) tables.push_back(&piece->layOut());
-  arrangement.allocate(tables, [&pool](size_t size) { return pool.allocate(size); });
+  arrangement.allocate(tables, pool);
   int64_t bytes = 0;
   for (const Packed* table : tables) bytes += table->size;
   for (Piece& piece : pieces_) piece.open(!keepsInCache_ && bytes >= static_cast<int64_t>(kColdBytes));

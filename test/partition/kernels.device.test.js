@@ -213,6 +213,21 @@ test.serial('skew, empty strings and long ones', async (t) => {
   }
 });
 
+test.serial('strings of every length about the short ones, and ones that several warps share', async (t) => {
+  const random = randomFrom(4);
+  const textOf = (length) => Array.from({length}, () => String.fromCharCode(97 + random() * 26)).join('');
+  const columns = [
+    sequence(700).map(() => textOf(random() * 65)),
+    sequence(700).map(() => textOf(64)),
+    sequence(700).map((i) => (i % 11 === 0 ? null : textOf(i % 100))),
+    sequence(700).map((i) => textOf(i % 300 === 5 ? 150_000 + i : i % 3)),
+  ];
+  for (const type of [new Utf8(), new arrow.Utf8View()]) {
+    const table = tableOf(Object.fromEntries(columns.map((values, i) => [`text${i}`, [values, type]])));
+    await assertPartitions(t, table, [roundRobin(2), hash(['text0'], 9)]);
+  }
+});
+
 test.serial('range compares across widths and kinds of number, with many boundaries', async (t) => {
   const floats = [-Infinity, -(2 ** 63), -2.5, -0, 0.5, 2 ** 53, 2 ** 63, 2 ** 64, NaN, null];
   const integers = [-(2n ** 63n), -3n, -2n, 0n, 1n, 2n ** 53n + 1n, 2n ** 63n - 1n, null];
@@ -356,6 +371,71 @@ test.serial('no rows, and no columns', async (t) => {
     ],
   );
 });
+
+/** The columns of TPC-H's lineitem, over and over. */
+function lineitem(rows, {columns = 16, hasNulls = false} = {}) {
+  const random = randomFrom(rows);
+  const [long, date, decimal, text] = [new arrow.Int64(), new arrow.DateDay(), new arrow.Decimal(2, 15), new Utf8()];
+  const types = [
+    long,
+    long,
+    long,
+    new Int32(),
+    ...Array(4).fill(decimal),
+    text,
+    text,
+    date,
+    date,
+    date,
+    text,
+    text,
+    text,
+  ];
+  const bytes = (length) => Uint8Array.from({length}, () => 32 + random() * 64);
+  const dataOf = (type, column) => {
+    const nulls = hasNulls ? {nullBitmap: bytes(Math.ceil(rows / 8)), nullCount: -1} : {};
+    if (type !== text)
+      return {...nulls, data: new type.ArrayType(bytes(rows * (type === decimal ? 16 : type === long ? 8 : 4)).buffer)};
+    const valueOffsets = new Int32Array(rows + 1);
+    for (let row = 0; row < rows; row++) valueOffsets[row + 1] = valueOffsets[row] + (column < 10 ? 1 : random() * 44);
+    return {...nulls, valueOffsets, data: bytes(valueOffsets[rows])};
+  };
+  const vectorOf = (column) =>
+    new Vector([makeData({type: types[column], length: rows, ...dataOf(types[column], column)})]);
+  return new Table(Object.fromEntries(sequence(columns).map((i) => [`c${i}`, vectorOf(i % 16)])));
+}
+
+test.serial('decimals are scattered, in tiles that are whole and that are not', async (t) => {
+  for (const rows of [2047, 4096, 6145])
+    await assertPartitions(t, lineitem(rows, {columns: 8}), [hash(['c0'], 2), hash(['c4'], 256)]);
+});
+
+(isEmulated ? test.serial : test.skip)(
+  'a batch costs 16 launches and 2 uploads at most, whatever its shape',
+  async (t) => {
+    const counters = ['launches', 'memsets', 'uploads', 'allocations'];
+    const costOf = async (table, count) => {
+      const input = await onDevice(table);
+      const before = counters.map((name) => Number(cuda.count(name)));
+      const pieces = await partition(input, hash(['c0'], count));
+      await pieces[0].toHost();
+      const [launches, memsets, uploads, allocations] = counters.map((name, i) => Number(cuda.count(name)) - before[i]);
+      const label = `${table.numCols} columns, ${count} partitions: ${launches} + ${memsets}, ${uploads}`;
+      t.true(launches + memsets <= 16 && uploads <= 2, label);
+      t.log(label);
+      await assertSame(t, Promise.resolve(pieces), partition(table, hash(['c0'], count)), label);
+      input.dispose();
+      return allocations;
+    };
+    for (const hasNulls of [false, true]) {
+      const table = lineitem(5000, {hasNulls});
+      // The descriptions of many pieces need a buffer of their own.
+      t.true((await costOf(table, 200)) <= (await costOf(table, 8)) + 1);
+      await costOf(table, 1000);
+    }
+    for (const count of [8, 300]) await costOf(lineitem(1100, {columns: 200, hasNulls: true}), count);
+  },
+);
 
 (isEmulated ? test.serial : test.skip)('a batch costs the host one wait, and no row visits the host', async (t) => {
   const input = await onDevice(mixed(9000, 3));

@@ -1,6 +1,7 @@
 #include "partition/cuda/partition.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/trace.hpp"
 #include "partition/cuda/place.hpp"
@@ -11,6 +12,9 @@
 
 namespace gx {
 namespace {
+
+/// More than the descriptions and the jobs of one node take, for one input.
+constexpr size_t kStagedForNode = 512;
 
 /// One go at a job. Nearly always the only one: another follows if room was guessed wrong, or the budget is exceeded.
 class Attempt {
@@ -34,22 +38,26 @@ class Attempt {
       handle(status, survey.format);
       return std::nullopt;
     }
-    DevicePieces pieces(batch_, survey);
+    DevicePieces pieces(batch_, survey, isScattered_);
     if (isOverBudget(pieces)) {
       job_.inputs.back().rows.count = (job_.inputs.back().rows.count + 1) / 2;
       return std::nullopt;
     }
 
     Outcome outcome{allocate(pieces), inputs_.empty() ? 0 : inputs_.back().rows.count};
-    pieces.clearPadding();
+    const size_t scattered = std::ranges::count(isScattered_, true);
+    batch_.reserveStage(pieces.bytesToStage() + (scattered * partitions_ * sizeof(uintptr_t)) +
+                        (job_.layout->nodeCount * kStagedForNode));
+    pieces.write();
     scatterColumns(survey, pieces, outcome.pieces);
-    for (const Format::Node& node : survey.format.nodes) pieces.write(*node.layout, !isScattered_[node.layout->index]);
+    batch_.submit();
     if (onDevice_.into && !onDevice_.into->empty()) batch_.wait();
     return outcome;
   }
 
  private:
   void admitInputs() {
+    batch_.reserveStage(job_.layout->nodeCount * (inputs_.size() + 1) * kStagedForNode);
     for (const BufferRef& block : onDevice_.blocks) batch_.read(block);
     for (Input& input : inputs_) {
       if (!input.isPacked) requireOnDevice(input.table, batch_.device());
@@ -75,7 +83,9 @@ class Attempt {
       digits_ = kernels::sortRows(batch_, ids, rows, needsOrder);
     } else {
       const int64_t* end = batch_.upload(std::array{rows.count.capacity});
-      check(cudaMemcpyAsync(rows.bounds + 1, end, sizeof(*end), cudaMemcpyDeviceToDevice, batch_.stream()));
+      batch_.defer([to = rows.bounds + 1, end](cudaStream_t stream) {
+        return cudaMemcpyAsync(to, end, sizeof(*end), cudaMemcpyDeviceToDevice, stream);
+      });
     }
     return rows;
   }
@@ -88,8 +98,7 @@ class Attempt {
         all &= chooseScattered(layout.children[i], childrenAt(columns, i));
       return all;
     }
-    isScattered_[layout.index] =
-        layout.kind == Kind::Fixed && layout.width <= 8 && Survey::unitOf(layout, columns) == layout.width;
+    isScattered_[layout.index] = layout.kind == Kind::Fixed && Survey::unitOf(layout, columns) == layout.width;
     return all && isScattered_[layout.index];
   }
 
@@ -123,10 +132,14 @@ class Attempt {
       if (job_.keepEmpty || pieces.rowsOf(0, partition).count > 0) packed.push_back(pieces.layOut(partition));
     }
     std::ranges::sort(packed, {}, [this](const Packed& piece) { return job_.arrangement.rankOf(piece.partition); });
-    std::vector<Packed*> inOrder(packed.size());
-    std::ranges::transform(packed, inOrder.begin(), [](Packed& piece) { return &piece; });
-    job_.arrangement.allocate(inOrder, [this](size_t size) { return batch_.allocate(batch_.device().memory(), size); });
-    for (Packed& piece : packed) pieces.add(piece);
+    int64_t size = 0;
+    for (const Packed& piece : packed) size += piece.size;
+    const BufferRef block = packed.empty() ? nullptr : batch_.allocate(batch_.device().memory(), size);
+    int64_t offset = 0;
+    for (Packed& piece : packed) {
+      piece.block = slice(block, std::exchange(offset, offset + piece.size), piece.size);
+      pieces.add(piece);
+    }
     return packed;
   }
 

@@ -56,7 +56,8 @@ struct MoveColumns {
         case 1: move<uint8_t>(tile, columns[i]); break;
         case 2: move<uint16_t>(tile, columns[i]); break;
         case 4: move<uint32_t>(tile, columns[i]); break;
-        default: move<uint64_t>(tile, columns[i]);
+        case 8: move<uint64_t>(tile, columns[i]); break;
+        default: move<uint4>(tile, columns[i]);
       }
     }
   }
@@ -73,7 +74,11 @@ struct MoveColumns {
         const Level::Origin origin = rows.originOf(number);
         return load<T>(column.columns[origin.source]->slots.data(), origin.row);
       };
-      tile.move<T>(valueOf, arrayOf);
+      if constexpr (sizeof(T) < sizeof(uint4)) {
+        tile.move<T>(valueOf, arrayOf);
+      } else {
+        tile.moveSingly<T>(valueOf, arrayOf);
+      }
     }
   }
 };

@@ -10,7 +10,7 @@ namespace gx::kernels {
 /// Up to this many partitions, one pass orders the rows, and can move columns as it does so.
 constexpr int64_t kOnePassPartitions = 256;
 
-/// A column of 1, 2, 4 or 8 bytes that such a pass moves.
+/// A column of 1, 2, 4, 8 or 16 bytes that such a pass moves.
 struct Scattered {
   const FlatColumn* const* columns;
   int64_t width;

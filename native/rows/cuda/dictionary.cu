@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "rows/cuda/dictionary.hpp"
-#include "rows/cuda/measure.hpp"
 #include "rows/identity.hpp"
 
 namespace gx::kernels {

@@ -5,12 +5,15 @@
 
 namespace gx {
 
-DevicePieces::DevicePieces(Batch& batch, Survey& survey)
+using Form = kernels::Writer::Form;
+
+DevicePieces::DevicePieces(Batch& batch, Survey& survey, const std::vector<bool>& isScattered)
     : batch_(batch),
       survey_(survey),
       segments_(survey.nodes.size()),
       extents_(segments_.size()),
-      strips_(segments_.size()) {
+      isScattered_(isScattered) {
+  for (size_t i = 0; i < segments_.size(); ++i) addWriters(i);
   // Inner dictionaries first, as the size of an outer one includes theirs.
   for (size_t i = segments_.size(); i-- > 0;) {
     Format::Node& node = survey.format.nodes[i];
@@ -21,6 +24,26 @@ DevicePieces::DevicePieces(Batch& batch, Survey& survey)
     node.dictionarySize = extents_[values.index].length;
     node.dictionaryBytes = survey.format.estimateBytes(extents_);
   }
+}
+
+void DevicePieces::addWriters(size_t index) {
+  const Layout& layout = *survey_.format.nodes[index].layout;
+  const Survey::Node& node = survey_.nodes[index];
+  const int64_t* valueBounds = layout.kind == Kind::Dictionary ? survey_.nodes[index + 1].cells.level.bounds : nullptr;
+  const auto add = [&](Form form, const uint32_t* bits = nullptr) {
+    writers_.push_back(
+        {form, node.cells, layout.width, node.unit, bits, node.sizes, node.variantRows, node.dictionary, valueBounds});
+  };
+  add(Form::Bits, node.validity);
+  switch (layout.kind) {
+    case Kind::Bits: add(Form::Bits, node.booleans); break;
+    case Kind::Bytes:
+    case Kind::List: add(Form::Offsets); break;
+    case Kind::View: add(Form::Views); break;
+    case Kind::Dictionary: add(Form::Indices); break;
+    default: add(Form::Fixed);
+  }
+  add(layout.kind == Kind::DenseUnion ? Form::VariantOffsets : Form::Characters);
 }
 
 Range DevicePieces::between(const int64_t* totals, int64_t segment) const {
@@ -94,11 +117,13 @@ void DevicePieces::add(Packed& piece) {
 }
 
 Packed DevicePieces::addAt(uint32_t partition, const Addresses& addresses) {
-  bytePerBit_ = true;
   Packed piece = measure(partition);
   for (size_t i = 0; i < piece.header.size(); ++i) {
     NodeHeader header = piece.header[i];
-    if (survey_.format.nodes[i].layout->kind == Kind::Bits) header.slots.size = header.length;
+    if (survey_.format.nodes[i].layout->kind == Kind::Bits) {
+      header.slots.size = header.length;
+      writers_[(i * kBuffers) + 1].form = Form::BitsAsBytes;
+    }
     addStrips(i, header, addresses.at(i));
     const std::array sizes{header.validity.size, header.slots.size, header.data.size};
     for (size_t buffer = 0; buffer < sizes.size(); ++buffer) {
@@ -113,37 +138,29 @@ Packed DevicePieces::addAt(uint32_t partition, const Addresses& addresses) {
 void DevicePieces::addStrips(size_t node, const NodeHeader& header, const std::array<uint8_t*, 3>& addresses) {
   const Layout& layout = *survey_.format.nodes[node].layout;
   const bool isTrimmed = layout.kind == Kind::Dictionary && segments_[node + 1] == segments_[node];
-  const Range kept = isTrimmed ? rowsOf(node + 1, segments_[node]) : Range{0, -1};
-  const auto add = [&](std::vector<kernels::Strip>& strips, uint8_t* to, int64_t size) {
-    if (size > 0 && to != nullptr) strips.push_back({to, size, rowsOf(node, segments_[node]), kept, 0});
-  };
-  add(strips_[node].validity, addresses[0], header.validity.size);
-  add(strips_[node].slots, addresses[1], header.slots.size);
-  add(strips_[node].data, addresses[2], header.data.size);
+  const std::array sizes{header.validity.size, isScattered_[node] ? 0 : header.slots.size, header.data.size};
+  for (size_t buffer = 0; buffer < kBuffers; ++buffer) {
+    if (sizes[buffer] == 0 || addresses[buffer] == nullptr) continue;
+    const kernels::Strip strip{addresses[buffer], 0, static_cast<uint32_t>((node * kBuffers) + buffer),
+                               static_cast<uint32_t>(segments_[node]), isTrimmed ? 1U : 0U};
+    if (const kernels::Writer& writer = writers_[strip.writer]; writer.form == Form::Characters) {
+      characters_.add(strip, kernels::tasksForCharacters(header.length, sizes[buffer]));
+    } else {
+      slots_.add(strip, kernels::tasksForSlots(writer, header.length));
+    }
+  }
 }
 
-void DevicePieces::clearPadding() { kernels::clearPadding(batch_, paddings_); }
+size_t DevicePieces::bytesToStage() const {
+  return std::span(writers_).size_bytes() + std::span(slots_.list).size_bytes() +
+         std::span(characters_.list).size_bytes() + std::span(paddings_).size_bytes();
+}
 
-void DevicePieces::write(const Layout& layout, bool withSlots) {
-  const Survey::Node& node = survey_.nodes[layout.index];
-  const auto& [validity, slots, data] = strips_[layout.index];
-  kernels::writeBits(batch_, validity, node.validity);
-  if (!withSlots) return;
-  switch (layout.kind) {
-    case Kind::Bits:
-      (bytePerBit_ ? kernels::writeBitsAsBytes : kernels::writeBits)(batch_, slots, node.booleans);
-      break;
-    case Kind::Bytes:
-    case Kind::List: kernels::writeOffsets(batch_, slots, node.sizes, layout.width); break;
-    case Kind::View: kernels::writeViews(batch_, slots, node.cells, node.sizes); break;
-    case Kind::Dictionary: kernels::writeIndices(batch_, slots, node.cells, node.dictionary, layout.width); break;
-    default: kernels::writeFixed(batch_, slots, node.cells, layout.width, node.unit);
-  }
-  if (layout.kind == Kind::DenseUnion) {
-    kernels::writeVariantOffsets(batch_, data, node.cells, node.variantRows);
-  } else {
-    kernels::writeCharacters(batch_, data, node.cells, node.sizes);
-  }
+void DevicePieces::write() {
+  kernels::clearPadding(batch_, paddings_);
+  const kernels::Writer* writers = batch_.upload(writers_);
+  kernels::writeSlots(batch_, writers, slots_);
+  kernels::writeCharacters(batch_, writers, characters_);
 }
 
 }  // namespace gx

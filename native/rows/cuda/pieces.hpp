@@ -17,7 +17,8 @@ class DevicePieces {
   /// For each node, the addresses of its validity, slots and data.
   using Addresses = std::vector<std::array<uint8_t*, 3>>;
 
-  DevicePieces(Batch& batch, Survey& survey);
+  /// `isScattered` marks the nodes whose slots are written by someone else.
+  DevicePieces(Batch& batch, Survey& survey, const std::vector<bool>& isScattered);
 
   [[nodiscard]] Range rowsOf(size_t node, int64_t segment) const {
     return between(survey_.nodes[node].cells.level.bounds, segment);
@@ -35,18 +36,16 @@ class DevicePieces {
   /// skipped.
   Packed addAt(uint32_t partition, const Addresses& addresses);
 
-  /// Clears the padding, which must precede all other writes.
-  void clearPadding();
-  /// Queues the kernels for one node's buffers.
-  void write(const Layout& layout, bool withSlots);
+  /// About what write() stages.
+  [[nodiscard]] size_t bytesToStage() const;
+  /// Queues the kernels. They start by clearing the padding, which must precede all other writes.
+  void write();
 
  private:
-  struct Strips {
-    std::vector<kernels::Strip> validity;
-    std::vector<kernels::Strip> slots;
-    std::vector<kernels::Strip> data;
-  };
+  /// Validity, slots and data.
+  static constexpr size_t kBuffers = 3;
 
+  void addWriters(size_t index);
   [[nodiscard]] Range between(const int64_t* totals, int64_t segment) const;
   [[nodiscard]] Extent extentOf(size_t node, int64_t firstSegment, int64_t endSegment) const;
   void choose(const Layout& layout, int64_t segment, bool withValues);
@@ -58,9 +57,12 @@ class DevicePieces {
   /// By node: the segment and the extent of the piece in hand.
   std::vector<int64_t> segments_;
   std::vector<Extent> extents_;
-  std::vector<Strips> strips_;
+  const std::vector<bool>& isScattered_;
+  /// By node and buffer.
+  std::vector<kernels::Writer> writers_;
+  kernels::Strips slots_;
+  kernels::Strips characters_;
   std::vector<kernels::Padding> paddings_;
-  bool bytePerBit_ = false;
 };
 
 }  // namespace gx

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "rows/cuda/measure.hpp"
 #include "rows/flaw.hpp"
 
 namespace gx {
@@ -33,8 +32,13 @@ int64_t guessCapacity(int64_t taken, std::span<Column* const> parents, int64_t c
 
 Survey::Survey(Batch& batch, const Layout& layout, std::span<Column* const> tables, const Level& rows,
                const Options& options)
-    : format(layout, options.dictionaries), nodes(layout.nodeCount), batch_(batch), options_(options) {
+    : format(layout, options.dictionaries),
+      nodes(layout.nodeCount),
+      batch_(batch),
+      measurer_(batch),
+      options_(options) {
   visit(layout, tables, rows, nullptr);
+  measurer_.flush();
 }
 
 Level Survey::unordered(Batch& batch, const Layout& layout, std::span<const Range> rows) {
@@ -63,17 +67,17 @@ void Survey::visit(const Layout& layout, std::span<Column* const> columns, const
   bool& nullable = format.describe(layout, columns).nullable;
   nullable |= parentValidity != nullptr && layout.hasValidity();
   if (nullable) {
-    node.validity = kernels::gatherValidity(batch_, node.cells, parentValidity);
-    node.validBefore = kernels::countBits(batch_, level, node.validity);
+    node.validity = measurer_.gatherValidity(node.cells, parentValidity);
+    node.validBefore = measurer_.countBits(level, node.validity);
   }
   const uint32_t* kept = options_.emptyNulls ? node.validity : nullptr;
 
   switch (layout.kind) {
-    case Kind::Bits: node.booleans = kernels::gatherBooleans(batch_, node.cells); break;
+    case Kind::Bits: node.booleans = measurer_.gatherBooleans(node.cells); break;
     case Kind::Bytes:
     case Kind::View:
-      node.sizes = kernels::sumBytes(batch_, node.cells, layout.kind == Kind::View ? ViewSlot::kInline : 0, kept);
-      node.bytesBefore = kernels::totalsOf(batch_, level, node.sizes);
+      node.sizes = measurer_.sumBytes(node.cells, layout.kind == Kind::View ? ViewSlot::kInline : 0, kept);
+      node.bytesBefore = measurer_.totalsOf(level, node.sizes);
       break;
     case Kind::List: node.sizes = visitOwned(layout, columns, 0, kept); break;
     case Kind::FixedList: visitOwned(layout, columns, 0, nullptr); break;
@@ -105,9 +109,9 @@ Prefix Survey::visitOwned(const Layout& layout, std::span<Column* const> columns
     capacity = known->second;
   }
   const auto variant = static_cast<int>(child);
-  const Prefix rows = kernels::sumChildRows(batch_, parents, variant, kept);
-  visit(childLayout, children,
-        kernels::expand(batch_, parents, variant, rows, all.sources, capacity, childLayout.index), nullptr);
+  const Prefix rows = measurer_.sumChildRows(parents, variant, kept);
+  visit(childLayout, children, measurer_.expand(parents, variant, rows, all.sources, capacity, childLayout.index),
+        nullptr);
   return rows;
 }
 

@@ -7,6 +7,7 @@
 
 #include "rows/cuda/batch.hpp"
 #include "rows/cuda/dictionary.hpp"
+#include "rows/cuda/measure.hpp"
 #include "rows/format.hpp"
 
 namespace gx {
@@ -60,6 +61,7 @@ class Survey {
   void restoreOrder(const Layout& layout, const DictionarySources& sources, DeviceDictionary& dictionary);
 
   Batch& batch_;
+  kernels::Measurer measurer_;
   const Options& options_;
 };
 

@@ -2,25 +2,54 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "rows/cuda/batch.hpp"
 #include "rows/cuda/dictionary.hpp"
 
-// The kernels that run after the wait. Each writes one buffer of one node, in all the pieces.
+// The kernels that run after the wait. Each writes its buffers for all the nodes, in all the pieces.
 namespace gx::kernels {
 
-/// One piece's buffer, and the positions of the rows that fill it.
-struct Strip {
-  uint8_t* to;
-  int64_t size;
-  Range rows;
-  /// For a trimmed dictionary, the positions of the values that the piece keeps; otherwise the count is negative.
-  Range kept;
-  /// Set by the kernel's launch, which numbers the items of all strips through.
-  int64_t firstItem;
+/// How one buffer of one node is made.
+struct Writer {
+  enum class Form : uint8_t { Bits, BitsAsBytes, Fixed, Offsets, Views, Indices, VariantOffsets, Characters };
+
+  Form form = Form::Fixed;
+  Cells cells;
+  int64_t width = 0;
+  /// For Fixed, a power of two up to 16 that divides `width` and the address of every source.
+  int64_t unit = 1;
+  const uint32_t* bits = nullptr;
+  Prefix sizes;
+  /// For VariantOffsets, one for each child.
+  const Prefix* childRows = nullptr;
+  /// For Indices, with the bounds of the values' level.
+  DeviceDictionary dictionary;
+  const int64_t* valueBounds = nullptr;
 };
 
-using Strips = std::span<const Strip>;
+/// One piece's buffer.
+struct Strip {
+  uint8_t* to = nullptr;
+  int64_t firstTask = 0;
+  uint32_t writer = 0;
+  /// Of the writer's level.
+  uint32_t segment : 31 = 0;
+  /// Whether the piece keeps only the values of its dictionary that it uses.
+  uint32_t isTrimmed : 1 = 0;
+};
+
+/// The strips of one launch.
+struct Strips {
+  std::vector<Strip> list;
+  int64_t tasks = 0;
+
+  void add(Strip strip, int64_t ownTasks) {
+    strip.firstTask = tasks;
+    list.push_back(strip);
+    tasks += ownTasks;
+  }
+};
 
 /// The bytes from the end of a buffer to the start of the next: fewer than 64, and ending at a multiple of 16.
 struct Padding {
@@ -32,15 +61,11 @@ struct Padding {
 /// contents.
 void clearPadding(Batch& batch, std::span<const Padding> paddings);
 
-void writeBits(Batch& batch, Strips strips, const uint32_t* bits);
-void writeBitsAsBytes(Batch& batch, Strips strips, const uint32_t* bits);
-/// `unit` is a power of two up to 16 that divides `width` and the address of every source.
-void writeFixed(Batch& batch, Strips strips, const Cells& cells, int64_t width, int64_t unit);
-void writeOffsets(Batch& batch, Strips strips, Prefix sizes, int64_t width);
-void writeCharacters(Batch& batch, Strips strips, const Cells& cells, Prefix sizes);
-void writeViews(Batch& batch, Strips strips, const Cells& cells, Prefix sizes);
-void writeIndices(Batch& batch, Strips strips, const Cells& cells, const DeviceDictionary& dictionary, int64_t width);
-/// `childRows` has one Prefix for each child.
-void writeVariantOffsets(Batch& batch, Strips strips, const Cells& cells, const Prefix* childRows);
+/// For every form but Characters.
+int64_t tasksForSlots(const Writer& writer, int64_t rows);
+void writeSlots(Batch& batch, const Writer* writers, const Strips& strips);
+
+int64_t tasksForCharacters(int64_t rows, int64_t bytes);
+void writeCharacters(Batch& batch, const Writer* writers, const Strips& strips);
 
 }  // namespace gx::kernels

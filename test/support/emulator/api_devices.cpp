@@ -153,5 +153,8 @@ uint64_t emulatorCount(const char* name) {
   COUNTER(directBytes);
   COUNTER(copiedToHost);
   COUNTER(copiedToDevice);
+  COUNTER(uploads);
+  COUNTER(memsets);
+  COUNTER(allocations);
   die("there is no counter named %s", name);
 }

@@ -14,6 +14,7 @@ cudaError_t allocateFor(const char* call, void** pointer, size_t size, bool onDe
     const int device = currentDevice();
     *pointer = size == 0 ? nullptr : allocate(onDevice ? device : kHost, size);
     require(size == 0 || *pointer != nullptr, cudaErrorMemoryAllocation);
+    if (onDevice) ++counters.allocations;
   });
 }
 
@@ -87,6 +88,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
     if (waits || !from.allocation) mayBlock("cudaMemcpyAsync with pageable memory, or from host to host");
     if (actual == cudaMemcpyDeviceToHost) counters.copiedToHost += count;
     if (actual == cudaMemcpyHostToDevice) counters.copiedToDevice += count;
+    if (actual == cudaMemcpyHostToDevice) ++counters.uploads;
 
     // A pageable source is read before the call returns, though the copy lands later.
     const auto* bytes = static_cast<const char*>(src);
@@ -107,6 +109,7 @@ cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t 
     if (count == 0) return;
     const Location to = locate(devPtr);
     require(to.holds(devPtr, count), cudaErrorInvalidValue);
+    ++counters.memsets;
     scheduler().enqueue(target, {.work = [=] { std::memset(reach(to, devPtr, count), value, count); }});
   });
 }

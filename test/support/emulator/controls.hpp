@@ -8,6 +8,6 @@ extern "C" {
 /// Fails a device as an illegal address would: its queued work is dropped, and every later call on it fails.
 void emulatorFault(int device);
 
-/// One of launches, overlaps, hostWaits, deviceBytes, directBytes, copiedToHost and copiedToDevice.
+/// One of the Counters in common.hpp.
 uint64_t emulatorCount(const char* name);
 }

@@ -54,6 +54,9 @@ T __shfl_up_sync(unsigned mask, T value, unsigned distance, gx::emulator::Line l
   return __shfl_sync(mask, value, lane < distance ? lane : lane - distance, line);
 }
 
+/// Blocks run one after another, so each sees all that the earlier ones wrote.
+inline void __threadfence() {}
+
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 using gx::emulator::atomicAdd;
