@@ -21,6 +21,7 @@ std::vector<SortKey> toKeys(Napi::Value value) {
 
 void addDevice(Napi::Object spec, DeviceJob& job) {
   job.device = &toDevice(spec.Get("device"));
+  job.emptyNulls = toBool(spec.Get("emptyNulls"));
 
   if (const Napi::Value into = spec.Get("into"); into.IsTypedArray())
     job.into = toVector<DevicePieces::Addresses>(into);

@@ -64,7 +64,7 @@ struct ExportedSchema final : ExportedNode<CSchema> {
 /// The buffers that the nodes of one export share, and on a device the event that says when they are ready.
 class ExportedMemory {
  public:
-  /// At least one buffer, all in the same memory. Does not block.
+  /// The first buffer is the table, and says which memory the export is in. Does not block.
   explicit ExportedMemory(std::vector<BufferRef> buffers);
 
   /// `root` must hold this object, into which the result points.

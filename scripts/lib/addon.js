@@ -30,21 +30,26 @@ export function buildTestAddons(folder) {
   run(cmake(), ['--build', join(folder, 'cmake'), '--target', 'test_addons'], {quiet: true});
 }
 
+/** The arguments that compile an addon of one file, without CMake. */
+export const addonFlags = (...headers) => [
+  ...['-std=c++20', '-shared', '-fPIC', '-Wall', '-Wextra', '-DNAPI_CPP_EXCEPTIONS'],
+  ...[...headers, 'node_modules/node-addon-api', 'node_modules/node-api-headers/include'].flatMap((path) => [
+    '-isystem',
+    path,
+  ]),
+];
+
 /** Compiles the tests' addon that links pyarrow's copy of Arrow C++. Not by CMake, as a user's build lacks that wheel. */
 export function buildArrowPeer(compiler) {
-  const [source, folder, arrow] = [
-    'test/support/native/arrow_peer.cpp',
-    'build/test/host',
-    join(wheels('peers'), 'pyarrow'),
-  ];
+  const sources = ['arrow_peer.cpp', 'arrow_cuda.hpp'].map((name) => `test/support/native/${name}`);
+  const [folder, arrow] = ['build/test/host', join(wheels('peers'), 'pyarrow')];
   const library = readdirSync(arrow).find((name) => name.startsWith('libarrow.so'));
-  const headers = [join(arrow, 'include'), 'node_modules/node-addon-api', 'node_modules/node-api-headers/include'];
   const args = [
-    ...['-std=c++20', '-shared', '-fPIC', '-Wall', '-Wextra', '-DNAPI_CPP_EXCEPTIONS'],
-    ...headers.flatMap((path) => ['-isystem', path]),
-    ...[source, join(arrow, library), `-Wl,-rpath,${arrow}`, '-o', join(folder, 'arrow_peer.node')],
+    ...addonFlags(join(arrow, 'include')),
+    ...[sources[0], join(arrow, library), `-Wl,-rpath,${arrow}`, '-o', join(folder, 'arrow_peer.node')],
   ];
-  whenChanged(join(folder, 'stamp'), [compiler, ...args, readFileSync(join(root, source))].join('\n'), () => {
+  const texts = sources.map((path) => readFileSync(join(root, path)));
+  whenChanged(join(folder, 'stamp'), [compiler, ...args, ...texts].join('\n'), () => {
     mkdirSync(join(root, folder), {recursive: true});
     run(compiler, args, {quiet: true});
   });

@@ -153,6 +153,8 @@ export interface JobOptions {
 
   /** On a device: three addresses for each layout node, or none. */
   into?: BigUint64Array;
+  /** On a device: libcudf's rules for nulls, which `into` implies. */
+  emptyNulls?: boolean;
 }
 
 export interface Job extends JobOptions {

@@ -3,7 +3,7 @@ import {Caller, contentsOf, cuda, deviceUsage, onDevice, SLOW} from '../support/
 import {readFileSync} from 'node:fs';
 import {Utf8View} from 'apache-arrow';
 import test from 'ava';
-import {concat, PackedTable, partition, roundRobin} from 'gpu-exchange';
+import {concat, partition, roundRobin} from 'gpu-exchange';
 import {exportDeviceArray, importDeviceArray} from 'gpu-exchange/c-data';
 import {collectAll, cSchemaOf, Shape} from '../../dist/internals.js';
 import {
@@ -15,6 +15,7 @@ import {
   PINNED,
   Producer,
   readArray,
+  thereAndBack,
   wordsAt,
 } from '../support/helpers/c-structs.js';
 import {fromRoot} from '../support/helpers/processes.js';
@@ -60,12 +61,12 @@ test.serial('random tables are imported from a device as from the CPU, and survi
     t.deepEqual([table.memory, producer.releases], ['device', 2]);
     t.deepEqual(await contentsOf(table), await contentsOf(expected), path);
 
-    const structs = newStructs();
-    await exportDeviceArray(table, ...structs);
-    table.dispose();
-    const again = await importDeviceArray(...structs);
-    t.deepEqual(await contentsOf(again), await contentsOf(await PackedTable.from(expected)), path);
-    again.dispose();
+    // The first export may drop values under nulls, which Arrow C++ judges elsewhere. The second has none to drop.
+    const once = await thereAndBack(table);
+    const contents = await contentsOf(once);
+    const twice = await thereAndBack(once);
+    t.deepEqual([twice.numRows, await contentsOf(twice)], [expected.numRows, contents], path);
+    twice.dispose();
   }
 });
 
@@ -254,7 +255,12 @@ test.serial(
 
     t.true(deviceUsage().inUse >= inUse + table.byteLength);
     const [, , data, sizes] = readArray(cuda.addressOf(child)).buffers;
-    t.is(cuda.read(data, Number(cuda.read(sizes, 8, stream).readBigInt64LE()), stream).toString(), text);
+    // Arrow C++ reads the sizes on the host, and others may do so on the device.
+    const [[size], copy] = [wordsAt(sizes, 1), cuda.malloc(8)];
+    cuda.copy(copy, sizes, 8, stream);
+    t.is(cuda.read(copy, 8, stream).readBigInt64LE(), size);
+    cuda.free(copy);
+    t.is(cuda.read(data, Number(size), stream).toString(), text);
     peer.releaseArray(cuda.addressOf(child));
     t.is(deviceUsage().inUse, inUse);
   },

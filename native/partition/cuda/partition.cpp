@@ -182,7 +182,7 @@ Outcome partitionAndPack(Job& job, const DeviceJob& onDevice) {
     throw Error("INTERNAL", "the job does not suit the device");
   }
   const TraceRange range(job.isScattered() ? "partition and pack" : "pack");
-  Survey::Options options{job.dictionaries, onDevice.into.has_value(), {}};
+  Survey::Options options{job.dictionaries, onDevice.emptyNulls || onDevice.into.has_value(), {}};
   for (;;) {
     if (std::optional<Outcome> outcome = Attempt(job, onDevice, options).run()) return std::move(*outcome);
   }

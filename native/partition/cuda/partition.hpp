@@ -18,6 +18,8 @@ struct DeviceJob {
   /// Makes one table by libcudf's rules in someone else's buffers, and waits for it. The piece has no block. Without
   /// any addresses it is only measured.
   std::optional<DevicePieces::Addresses> into;
+  /// Follows libcudf's rules for nulls, as `into` always does. See Survey::Options.
+  bool emptyNulls = false;
 };
 
 /// partitionAndPack() on the device, with the same bytes for a result, but one piece for each partition whatever its

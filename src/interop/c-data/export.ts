@@ -7,6 +7,7 @@ import type {DeviceColumn} from '../../table/device-table.js';
 import {slicesInMemory, type TableInput, withSlices} from '../../table/inputs.js';
 import type {LayoutNode} from '../../table/layout.js';
 import {nodeHeader, type Packed, sharePacked} from '../../table/packed.js';
+import {withEmptyNulls} from './empty-nulls.js';
 import {cSchemaOf} from './schema.js';
 import {requireStructs, type StructAddress} from './structs.js';
 
@@ -14,13 +15,15 @@ const SIZE_BYTES = 8;
 
 /**
  * Fills an ArrowDeviceArray and an ArrowSchema, or on failure neither. A PackedTable is shared, and may be disposed of
- * at once; other input is packed first. The consumer must wait for `sync_event`, and finish reading before it releases.
+ * at once; other input is packed first, as is a device table with values under its nulls, which libcudf forbids. The
+ * consumer must wait for `sync_event`, and finish reading before it releases.
  */
 export async function exportDeviceArray(table: TableInput, array: StructAddress, schema: StructAddress): Promise<void> {
   requireStructs(array, schema);
   const slices = slicesInMemory(table);
-  const packed =
-    slices?.length === 1 && slices[0].packed ? sharePacked(slices[0].packed) : await withSlices(table, combine);
+  const packed = await withEmptyNulls(
+    slices?.length === 1 && slices[0].packed ? sharePacked(slices[0].packed) : await withSlices(table, combine),
+  );
   const blocks = [packed.block];
   try {
     if (packed.shape.nodes.some(({kind}) => kind === Kind.View)) blocks.push(await dataSizesOf(packed));
@@ -39,11 +42,21 @@ export async function exportDeviceArray(table: TableInput, array: StructAddress,
   }
 }
 
-/** The size of each node's data buffer, in the table's memory. A view column's last buffer points at its entry. */
-function dataSizesOf({shape, header, block}: Packed): Promise<Block> {
-  const sizes = Block.allocate(shape.nodes.length * SIZE_BYTES);
-  new BigInt64Array(sizes.expose()).set(shape.nodes.map(({index}) => BigInt(nodeHeader(header, index).data.size)));
-  return sizes.into(block.device);
+/**
+ * The size of each node's data buffer. A view column's last buffer points at its entry. For a device table they are in
+ * pinned memory: the format counts them among the device's buffers, but Arrow C++ reads them on the host.
+ */
+async function dataSizesOf({shape, header, block: {device}}: Packed): Promise<Block> {
+  const byteLength = shape.nodes.length * SIZE_BYTES;
+  const sizes = device ? await Block.allocateFor(device, byteLength, 'host') : Block.allocate(byteLength);
+  try {
+    if (device) await sizes.ready();
+    new BigInt64Array(sizes.expose()).set(shape.nodes.map(({index}) => BigInt(nodeHeader(header, index).data.size)));
+    return sizes;
+  } catch (error) {
+    sizes.release();
+    throw error;
+  }
 }
 
 function toCArray(node: LayoutNode, column: DeviceColumn, sizes: bigint): CArray {

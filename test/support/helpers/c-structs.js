@@ -1,5 +1,6 @@
 // Arrow's C structs, written and read word by word as another library would.
 import {cuda, testAddon} from './device.js';
+import {exportDeviceArray, importDeviceArray} from 'gpu-exchange/c-data';
 
 export const peer = testAddon('c_peer');
 export const [CPU, CUDA, PINNED, MANAGED] = [1, 2, 3, 13];
@@ -78,4 +79,12 @@ export function readArray(address) {
   const [length, nullCount, offset, bufferCount, childCount] = words.map(Number);
   const children = childCount > 0 ? wordsAt(words[6], childCount).map(readArray) : [];
   return {address, length, nullCount, offset, buffers: wordsAt(words[5], bufferCount), children};
+}
+
+/** Trades `table` for an import of its export. */
+export async function thereAndBack(table) {
+  const structs = newStructs();
+  await exportDeviceArray(table, ...structs);
+  table.dispose();
+  return importDeviceArray(...structs);
 }

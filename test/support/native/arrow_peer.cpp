@@ -7,8 +7,11 @@
 #include <arrow/record_batch.h>
 #include <napi.h>
 
+#include <algorithm>
 #include <memory>
 #include <utility>
+
+#include "arrow_cuda.hpp"
 
 namespace {
 
@@ -73,6 +76,49 @@ Napi::Value importBatch(Call call) {
   return toHandle(call, std::move(batch));
 }
 
+/// Leaves the buffers on the device. The third argument copies some to the host, given an address and a size.
+Napi::Value importFromCuda(Call call) {
+  const auto memory = std::make_shared<CudaMemory>(call[2].As<Napi::Function>());
+  const auto mapper = [&](ArrowDeviceType, int64_t) { return std::shared_ptr<arrow::MemoryManager>(memory); };
+  return toHandle(call, valueOf(call, arrow::ImportDeviceRecordBatch(structAt<ArrowDeviceArray>(call, 0),
+                                                                     structAt<ArrowSchema>(call, 1), mapper)));
+}
+
+Napi::Value toHost(Call call) {
+  Batch batch = valueOf(call, batchAt(call, 0)->CopyTo(arrow::default_cpu_memory_manager()));
+  check(call, batch->ValidateFull());
+  return toHandle(call, std::move(batch));
+}
+
+bool hasValueUnderNull(const arrow::ArrayData& data, int64_t row) {
+  const arrow::Type::type type = data.type->storage_id();
+  if (type == arrow::Type::STRUCT) {
+    return std::ranges::any_of(data.child_data, [&](const auto& field) {
+      // A union has no nulls of its own.
+      return !arrow::is_union(field->type->storage_id()) && field->IsValid(data.offset + row);
+    });
+  }
+  const auto hasLength = [row](const auto* offsets) { return offsets[row + 1] > offsets[row]; };
+  if (arrow::is_large_binary_like(type) || type == arrow::Type::LARGE_LIST)
+    return hasLength(data.GetValues<int64_t>(1));
+  const bool hasOffsets = arrow::is_binary_like(type) || type == arrow::Type::LIST || type == arrow::Type::MAP;
+  return hasOffsets && hasLength(data.GetValues<int32_t>(1));
+}
+
+int64_t countValuesUnderNulls(const arrow::ArrayData& data) {
+  int64_t count = data.dictionary ? countValuesUnderNulls(*data.dictionary) : 0;
+  for (const auto& child : data.child_data) count += countValuesUnderNulls(*child);
+  for (int64_t row = 0; row < data.length; ++row) count += data.IsNull(row) && hasValueUnderNull(data, row);
+  return count;
+}
+
+/// How many nulls break libcudf's rules: strings and lists that are not empty, and structs with a valid field.
+Napi::Value valuesUnderNulls(Call call) {
+  int64_t count = 0;
+  for (const auto& column : batchAt(call, 0)->column_data()) count += countValuesUnderNulls(*column);
+  return Napi::Number::New(call.Env(), count);
+}
+
 /// Empty if the two batches are equal, metadata included.
 Napi::Value difference(Call call) {
   const Batch& actual = batchAt(call, 0);
@@ -98,6 +144,9 @@ Napi::Object init(Napi::Env env, Napi::Object exports) {
   add("exportBatch", exportBatch);
   add("exportWithOffset", exportWithOffset);
   add("importBatch", importBatch);
+  add("importFromCuda", importFromCuda);
+  add("toHost", toHost);
+  add("valuesUnderNulls", valuesUnderNulls);
   add("difference", difference);
   add("bytesAllocated", bytesAllocated);
   return exports;
