@@ -42,7 +42,9 @@ for (const path of paths) {
 cpSync(process.execPath, join(folder, 'node'), {dereference: true});
 // Not UCX's libraries, which stripping breaks.
 run('strip', [join(folder, 'node')]);
-writeFileSync(join(folder, 'run'), '#!/bin/sh\ncd "${0%/*}" && exec ./node scripts/gpu.js "$@"\n', {mode: 0o755});
+writeFileSync(join(folder, 'run'), '#!/bin/sh\nhere=$(dirname "$0")\nexec "$here/node" "$here/scripts/gpu.js" "$@"\n', {
+  mode: 0o755,
+});
 
 run('tar', ['--create', '--use-compress-program=gzip -9', '--file', archive, '--directory=build/bundle', NAME]);
 rmSync(join(root, 'build/bundle'), {recursive: true});

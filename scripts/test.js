@@ -16,6 +16,8 @@ const ava = spawn(process.execPath, ['node_modules/.bin/ava', ...process.argv.sl
   env,
   stdio: ['ignore', 'pipe', 'inherit'],
 });
+// How scripts/gpu.js asks which tests are still running. Every other process in the group ignores this signal.
+process.on('SIGURG', () => ava.kill('SIGINT'));
 let output = '';
 ava.stdout.setEncoding('utf8').on('data', (text) => {
   output += text;
