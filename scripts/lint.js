@@ -15,7 +15,11 @@ const nativeFiles = readdirSync(join(root, 'native'), {recursive: true})
   .map((name) => join('native', name));
 
 run('node_modules/.bin/prettier', [fix ? '--write' : '--check', '--log-level=warn', '.']);
-run(join(tools, 'clang_format/data/bin/clang-format'), [...(fix ? ['-i'] : ['--dry-run', '--Werror']), ...nativeFiles]);
+run(join(tools, 'clang_format/data/bin/clang-format'), [
+  ...(fix ? ['-i'] : ['--dry-run', '--Werror']),
+  ...nativeFiles,
+  'examples/libcudf/addon.cpp',
+]);
 
 run(process.execPath, ['scripts/api.js', ...(fix ? [] : ['--check'])]);
 
