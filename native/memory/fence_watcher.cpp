@@ -1,6 +1,7 @@
 #include "memory/fence_watcher.hpp"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <utility>
@@ -39,6 +40,8 @@ std::vector<FenceWatcher::News> FenceWatcher::takeEvents() {
 
 void FenceWatcher::run() {
   pthread_setname_np(pthread_self(), "gpu-exchange-ev");
+  // Linux would add up to 50 µs to each pause. The setting is this thread's alone, and 0 would mean the default.
+  prctl(PR_SET_TIMERSLACK, 1UL);
   const auto isWanted = [this] { return stopping_ || !added_.empty(); };
   std::list<Watch> watches;
   std::unique_lock lock(mutex_);

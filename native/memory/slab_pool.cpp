@@ -28,10 +28,37 @@ Pool::Usage SlabPool::usage() const {
 }
 
 BufferRef SlabPool::allocate(size_t size) {
-  const size_t capacity = roundedUp(size, settings_.exact ? 1 : kGrain);
+  if (BufferRef buffer = reuse(size)) return buffer;
+  const std::scoped_lock lock(growing_);
+  if (BufferRef buffer = reuse(size)) return buffer;
+  if (BufferRef buffer = grow(size)) return buffer;
+  if (BufferRef buffer = reuseBusy(size)) return buffer;
+  freeEmptySlabs(true);
+  if (BufferRef buffer = grow(size)) return buffer;
+  // More may have come back while CUDA was freeing.
+  if (BufferRef buffer = reuseBusy(size)) return buffer;
+  refuse(size);
+}
+
+BufferRef SlabPool::reuse(size_t size) {
+  if (settings_.exact) return nullptr;
   const std::scoped_lock lock(mutex_);
-  uint8_t* start = find(capacity);
-  if (start == nullptr) refuse(size);
+  if (BufferRef buffer = cut(size)) return buffer;
+  sweep();
+  return cut(size);
+}
+
+BufferRef SlabPool::reuseBusy(size_t size) {
+  const std::scoped_lock lock(mutex_);
+  sweep();
+  for (Returned& range : std::exchange(cooling_, {})) makeFree(freedEarly_.emplace_back(std::move(range)));
+  return settings_.exact ? nullptr : cut(size);
+}
+
+BufferRef SlabPool::cut(size_t size) {
+  const size_t capacity = capacityFor(size);
+  uint8_t* start = free_.take(capacity);
+  if (start == nullptr) return nullptr;
 
   const std::shared_ptr<Slab>& slab = slabOf(start);
   slab->usedSinceTrim = true;
@@ -44,21 +71,6 @@ BufferRef SlabPool::allocate(size_t size) {
   return buffer;
 }
 
-uint8_t* SlabPool::find(size_t capacity) {
-  if (!settings_.exact) {
-    if (uint8_t* start = free_.take(capacity)) return start;
-    sweep();
-    if (uint8_t* start = free_.take(capacity)) return start;
-  }
-  if (grow(capacity)) return free_.take(capacity);
-
-  sweep();
-  for (Returned& range : std::exchange(cooling_, {})) makeFree(freedEarly_.emplace_back(std::move(range)));
-  if (uint8_t* start = settings_.exact ? nullptr : free_.take(capacity)) return start;
-  freeEmptySlabs(true);
-  return grow(capacity) ? free_.take(capacity) : nullptr;
-}
-
 void SlabPool::recycle(uint8_t* data, size_t capacity, Fences busy) noexcept {
   const std::scoped_lock lock(returnedMutex_);
   returned_.push_back({data, capacity, std::move(busy)});
@@ -66,16 +78,12 @@ void SlabPool::recycle(uint8_t* data, size_t capacity, Fences busy) noexcept {
 }
 
 void SlabPool::reclaim() {
+  if (settings_.exact) return freeEmptySlabs(true);
   const std::scoped_lock lock(mutex_);
   sweep();
-  if (settings_.exact) freeEmptySlabs(true);
 }
 
-void SlabPool::trim() {
-  const std::scoped_lock lock(mutex_);
-  sweep();
-  freeEmptySlabs(false);
-}
+void SlabPool::trim() { freeEmptySlabs(false); }
 
 void SlabPool::sweep() {
   std::unique_lock lock(returnedMutex_);
@@ -104,42 +112,55 @@ void SlabPool::makeFree(const Returned& range) {
   free_.add(range.start, range.size, slab.start, slab.start + slab.size);
 }
 
-bool SlabPool::grow(size_t capacity) {
+BufferRef SlabPool::grow(size_t size) {
+  const size_t capacity = capacityFor(size);
   const size_t room = settings_.limit - held_;
-  if (capacity > room) return false;
+  if (capacity > room) return nullptr;
   const size_t usual = std::min(std::clamp(held_.load(), kSmallestSlab, kLargestSlab), room) / kGrain * kGrain;
   const Device::Scope scope(device_);
-  for (const size_t size : {settings_.exact ? capacity : std::max(usual, capacity), capacity}) {
+  for (const size_t bytes : {settings_.exact ? capacity : std::max(usual, capacity), capacity}) {
     void* memory = nullptr;
     const cudaError_t result =
-        kind_ == MemoryKind::Device ? cudaMalloc(&memory, size) : cudaHostAlloc(&memory, size, cudaHostAllocPortable);
+        kind_ == MemoryKind::Device ? cudaMalloc(&memory, bytes) : cudaHostAlloc(&memory, bytes, cudaHostAllocPortable);
     if (result == cudaErrorMemoryAllocation) {
       cudaGetLastError();
       continue;
     }
     check(result);
     auto* start = static_cast<uint8_t*>(memory);
-    slabs_[start] = std::make_shared<Slab>(Slab{start, size});
-    held_ += size;
-    makeFree({start, size, {}});
-    return true;
+    const std::scoped_lock lock(mutex_);
+    slabs_[start] = std::make_shared<Slab>(Slab{start, bytes});
+    held_ += bytes;
+    makeFree({start, bytes, {}});
+    return cut(size);
   }
-  return false;
+  return nullptr;
 }
 
 /// CUDA's free waits for the device, so ranges that were freed early are safe too.
 void SlabPool::freeEmptySlabs(bool evenRecent) {
+  const std::scoped_lock freeing(freeing_);
+  std::vector<Slab> empty;
+  std::unique_lock lock(mutex_);
+  sweep();
   std::erase_if(slabs_, [&](const auto& entry) {
     Slab& slab = *entry.second;
     const bool isRecent = std::exchange(slab.usedSinceTrim, false) && !evenRecent;
     if (isRecent || entry.second.use_count() > 1 || !free_.contains(slab.start, slab.size)) return false;
-    const Device::Scope scope(device_);
-    check(kind_ == MemoryKind::Device ? cudaFree(slab.start) : cudaFreeHost(slab.start));
     free_.erase(slab.start, slab.size);
-    held_ -= slab.size;
+    empty.push_back(slab);
     return true;
   });
+  lock.unlock();
+
+  for (const Slab& slab : empty) {
+    const Device::Scope scope(device_);
+    check(kind_ == MemoryKind::Device ? cudaFree(slab.start) : cudaFreeHost(slab.start));
+    held_ -= slab.size;
+  }
 }
+
+size_t SlabPool::capacityFor(size_t size) const { return roundedUp(size, settings_.exact ? 1 : kGrain); }
 
 const std::shared_ptr<SlabPool::Slab>& SlabPool::slabOf(uint8_t* address) const {
   return std::prev(slabs_.upper_bound(address))->second;

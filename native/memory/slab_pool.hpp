@@ -49,12 +49,19 @@ class SlabPool final : public Pool {
   };
 
   void recycle(uint8_t* data, size_t capacity, Fences busy) noexcept override;
-  uint8_t* find(size_t capacity);
+  // These four take the locks that they need. The first three give null if they find no room.
+  BufferRef reuse(size_t size);
+  BufferRef reuseBusy(size_t size);
+  BufferRef grow(size_t size);
+  void freeEmptySlabs(bool evenRecent);
+
+  // These four need mutex_.
+  BufferRef cut(size_t size);
   void sweep();
   void makeFree(const Returned& range);
-  bool grow(size_t capacity);
-  void freeEmptySlabs(bool evenRecent);
   [[nodiscard]] const std::shared_ptr<Slab>& slabOf(uint8_t* address) const;
+
+  [[nodiscard]] size_t capacityFor(size_t size) const;
   [[noreturn]] void refuse(size_t size) const;
 
   Device& device_;
@@ -66,7 +73,12 @@ class SlabPool final : public Pool {
   std::mutex returnedMutex_;
   std::vector<Returned> returned_;
 
-  /// Held across CUDA calls.
+  /// Held while CUDA allocates, so that threads which run out together add one slab and not one each.
+  std::mutex growing_;
+  /// Held while CUDA frees, so that a thread which needs that room can wait for it.
+  std::mutex freeing_;
+
+  /// Never held across a CUDA call that can block: a free waits for every kernel on the device, ours or not.
   std::mutex mutex_;
   std::map<uint8_t*, std::shared_ptr<Slab>> slabs_;
   FreeRanges free_;
