@@ -11,6 +11,7 @@ export {encodeSchema} from './table/ipc/encode.js';
 export {readIpc} from './table/ipc/read.js';
 export {bytesSource} from './table/ipc/source.js';
 export {Shape} from './table/shape.js';
+export {directFrom} from './transport/direct-trial.js';
 export {FrameReader, FrameWriter} from './transport/framing.js';
 export {hostIdentity} from './transport/host.js';
 export {recordHeader, RecordKind, RecordReader} from './transport/tls-records.js';

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "addon/background.hpp"
 #include "addon/blocks.hpp"
@@ -58,6 +59,15 @@ void connectLink(const Napi::CallbackInfo& info) {
   withLink(info, [address = std::string(bytes.begin(), bytes.end())](Link& link) { link.connect(address); });
 }
 
+void expectTrial(const Napi::CallbackInfo& info) {
+  const auto given = info[3].As<Napi::Array>();
+  std::vector<size_t> sizes(given.Length());
+  for (uint32_t i = 0; i < sizes.size(); ++i) sizes[i] = static_cast<size_t>(toInteger(given.Get(i)));
+  withLink(info, [device = &toDevice(info[2]), sizes](Link& link) { link.expectTrial(*device, sizes); });
+}
+
+void sendTrial(const Napi::CallbackInfo& info) { withLink(info, &Link::sendTrial); }
+
 void sendFrame(const Napi::CallbackInfo& info) {
   const Bytes bytes = toBytes(info[2]);
   BufferRef frame = hostPool().allocate(bytes.size());
@@ -93,6 +103,8 @@ void exportProgress(Napi::Env env, Napi::Object exports) {
   exports["openLink"] = exported(env, openLink);
   exports["closeLink"] = exported(env, closeLink);
   exports["connectLink"] = exported(env, connectLink);
+  exports["expectTrial"] = exported(env, expectTrial);
+  exports["sendTrial"] = exported(env, sendTrial);
   exports["startHeartbeat"] = exported(env, startHeartbeat);
   exports["stopHeartbeat"] = exported(env, stopHeartbeat);
   exports["sendFrame"] = exported(env, sendFrame);

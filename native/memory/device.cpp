@@ -48,6 +48,17 @@ cudaStream_t createStream() {
   return stream;
 }
 
+Device::TrialMemory createTrialMemory(cudaStream_t stream) {
+  constexpr size_t kSize = Device::TrialMemory::kSize;
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, 2 * kSize));
+  // Or peers would be sent whatever lay there.
+  check(cudaMemsetAsync(memory, 0, 2 * kSize, stream));
+  check(cudaStreamSynchronize(stream));
+  auto* start = static_cast<uint8_t*>(memory);
+  return {start, start + kSize};
+}
+
 }  // namespace
 
 void check(cudaError_t result) {
@@ -116,6 +127,7 @@ Device::Device(int number, const Settings& settings)
   for (cudaStream_t& stream : packStreams_) stream = createStream();
   uploadStream_ = createStream();
   downloadStream_ = createStream();
+  trialMemory_ = createTrialMemory(uploadStream_);
 }
 
 void Device::makeCurrent() const { Contexts::api().setCurrent(context_); }

@@ -26,6 +26,14 @@ class Device {
     SlabPool::Settings pinned;
   };
 
+  /// What links send and receive to find out how UCX moves device memory. They all share it, since nobody looks at the
+  /// bytes. It is outside the pool and never freed, so a peer's mapping of it holds no slab.
+  struct TrialMemory {
+    static constexpr size_t kSize = size_t{1} << 20;
+    const uint8_t* source = nullptr;
+    uint8_t* target = nullptr;
+  };
+
   /// Makes the device current on this thread, and afterwards puts back whatever the thread's owner had.
   class Scope {
    public:
@@ -48,6 +56,7 @@ class Device {
   [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
   SlabPool& memory() { return memory_; }
   SlabPool& pinned() { return pinned_; }
+  [[nodiscard]] TrialMemory trialMemory() const { return trialMemory_; }
 
   /// Batches take two streams in turn, so that one's rows move while the next one's are counted.
   cudaStream_t nextPackStream() { return packStreams_[batches_++ % packStreams_.size()]; }
@@ -73,6 +82,7 @@ class Device {
   std::atomic<size_t> batches_ = 0;
   cudaStream_t uploadStream_ = nullptr;
   cudaStream_t downloadStream_ = nullptr;
+  TrialMemory trialMemory_;
   SlabPool memory_;
   SlabPool pinned_;
   std::mutex eventsMutex_;

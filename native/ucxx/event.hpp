@@ -10,10 +10,12 @@ struct Event {
   enum class Type : uint8_t {
     /// `bytes` is the worker's address.
     Opened,
-    /// The link moves device memory without the host's help. Comes before Connected, if at all.
-    Direct,
+    /// UCX accepts device memory, and has a transport that may move it directly. Comes before Connected, if at all.
+    MayBeDirect,
     /// `bytes` names the transports in use, separated by commas.
     Connected,
+    /// `bytes` is the report of a DirectTrial.
+    Tried,
     /// `bytes` is a control frame.
     Frame,
     /// The transfer numbered `transfer` succeeded.

@@ -51,11 +51,7 @@ Link::Link(uint32_t id, ucxx::Context& context, std::vector<Event>& events)
 Link::~Link() {
   // The peer may be gone, which has been reported already.
   const LoggedErrors ignored;
-  failed_ = true;
-  if (endpoint_) endpoint_->closeBlocking();
-  for (auto& [number, transfer] : transfers_) {
-    if (transfer.request) transfer.request->cancel();
-  }
+  close();
   for (int step = 0; step < kStepsPerTurn; ++step) {
     worker_->progressOnce();
     worker_->cancelInflightRequests();
@@ -72,9 +68,29 @@ Link::~Link() {
   buffers.reserve(transfers_.size());
   for (auto& [number, transfer] : transfers_) buffers.push_back(std::move(transfer.buffer));
   transfers_.clear();
+  trial_.reset();
   endpoint_.reset();
   // UCX may touch a buffer until its worker is gone.
   worker_.reset();
+}
+
+void Link::close() {
+  if (std::exchange(closed_, true)) return;
+  const LoggedErrors ignored;
+  failed_ = true;
+  if (endpoint_) endpoint_->closeBlocking();
+  for (auto& [number, transfer] : transfers_) {
+    if (transfer.request) transfer.request->cancel();
+  }
+  if (trial_) trial_->cancel();
+}
+
+bool Link::drain() {
+  const LoggedErrors ignored;
+  for (int step = 0; step < kStepsPerTurn && isMovingDeviceMemory(); ++step) {
+    if (!worker_->progressOnce()) break;
+  }
+  return !isMovingDeviceMemory();
 }
 
 void Link::connect(const std::string& address) {
@@ -87,13 +103,23 @@ void Link::connect(const std::string& address) {
   }
   endpoint_->setCloseCallback([this](ucs_status_t status, const auto&) { fail(ucs_status_string(status)); }, nullptr);
   const std::set<std::string> names = transports();
-  isDirect_ = knowsDeviceMemory_ && std::ranges::any_of(names, reachesDevices);
-  if (isDirect_) events_.push_back({Event::Type::Direct, id_, 0, {}});
+  carriesDeviceMemory_ = knowsDeviceMemory_ && std::ranges::any_of(names, reachesDevices);
+  if (carriesDeviceMemory_) events_.push_back({Event::Type::MayBeDirect, id_, 0, {}});
   std::string joined;
   for (const std::string& name : names) {
     if (!name.starts_with("cuda")) joined += (joined.empty() ? "" : ",") + name;
   }
   events_.push_back({Event::Type::Connected, id_, 0, joined});
+}
+
+void Link::expectTrial(const Device& device, std::vector<size_t> sizes) {
+  if (!carriesDeviceMemory_) throw std::logic_error("the link cannot carry device memory");
+  trial_.emplace(worker_->getHandle(), device, std::move(sizes));
+}
+
+void Link::sendTrial() {
+  if (!trial_) throw std::logic_error("no trial has begun");
+  trial_->send(endpoint_->getHandle());
 }
 
 std::set<std::string> Link::transports() const {
@@ -111,7 +137,7 @@ std::set<std::string> Link::transports() const {
 template <typename Builder>
 void Link::start(int64_t transfer, Builder builder, BufferRef buffer) {
   // UCX would read or write the address as if it were the host's.
-  if (buffer->pool().kind() == MemoryKind::Device && !isDirect_)
+  if (buffer->pool().kind() == MemoryKind::Device && !carriesDeviceMemory_)
     throw std::logic_error("the link cannot carry device memory");
   Transfer& entry = transfers_[transfer];
   entry.buffer = std::move(buffer);
@@ -152,6 +178,9 @@ bool Link::progress() {
     if (!finished_.empty()) break;
   }
   reap();
+  if (auto report = trial_ ? trial_->takeReport() : std::nullopt) {
+    events_.push_back({Event::Type::Tried, id_, 0, std::move(*report)});
+  }
   return steps > 0;
 }
 
@@ -169,7 +198,17 @@ void Link::reap() {
   }
 }
 
-bool Link::arm() { return worker_->arm(); }
+bool Link::isMovingDeviceMemory() const {
+  if (!carriesDeviceMemory_) return false;
+  if (trial_ && trial_->isUnderWay()) return true;
+  return std::ranges::any_of(transfers_, [](const auto& entry) {
+    const Transfer& transfer = entry.second;
+    return transfer.buffer->pool().kind() == MemoryKind::Device && transfer.request && !transfer.request->isCompleted();
+  });
+}
+
+// Arming queues a CUDA callback behind each copy. Nothing waits for that callback, which uses the worker's memory.
+bool Link::arm() { return !isMovingDeviceMemory() && worker_->arm(); }
 
 void Link::fail(const std::string& reason) {
   if (!std::exchange(failed_, true)) events_.push_back({Event::Type::Failed, id_, 0, reason});

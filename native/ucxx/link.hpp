@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "memory/buffer.hpp"
+#include "ucxx/direct_trial.hpp"
 #include "ucxx/event.hpp"
 
 namespace gx {
@@ -24,6 +26,9 @@ class Link {
   ~Link();
 
   void connect(const std::string& address);
+  /// The two steps of a DirectTrial, whose report comes as an event.
+  void expectTrial(const Device& device, std::vector<size_t> sizes);
+  void sendTrial();
 
   /// A frame must fit one eager fragment: UCX never completes a longer message whose sender dies.
   void sendFrame(BufferRef frame);
@@ -39,6 +44,12 @@ class Link {
   bool arm();
   [[nodiscard]] int descriptor() const { return descriptor_; }
 
+  /// Ends every transfer that can be ended. A copy that a GPU has begun cannot.
+  void close();
+  /// After close(): does a bounded amount of work, and returns whether all copies are over. Destroying the worker
+  /// unmaps the peer's memory, even under a copy.
+  bool drain();
+
   void fail(const std::string& reason);
   [[nodiscard]] bool hasFailed() const { return failed_; }
 
@@ -52,16 +63,19 @@ class Link {
   template <typename Builder>
   void start(int64_t transfer, Builder builder, BufferRef buffer);
   void reap();
+  [[nodiscard]] bool isMovingDeviceMemory() const;
   [[nodiscard]] std::set<std::string> transports() const;
 
   uint32_t id_;
   std::vector<Event>& events_;
   bool knowsDeviceMemory_;
-  bool isDirect_ = false;
+  bool carriesDeviceMemory_ = false;
   std::shared_ptr<ucxx::Worker> worker_;
   std::shared_ptr<ucxx::Endpoint> endpoint_;
+  std::optional<DirectTrial> trial_;
   int descriptor_ = -1;
   bool failed_ = false;
+  bool closed_ = false;
   /// Bodies have JavaScript's positive numbers; frames count down from -1.
   std::unordered_map<int64_t, Transfer> transfers_;
   int64_t lastFrame_ = 0;

@@ -21,8 +21,8 @@ namespace {
 
 /// Stands for the command queue in the epoll set. Link numbers start at 1.
 constexpr uint32_t kWakeUp = 0;
-/// A worker cannot be armed while its peer's shared-memory queue is full, so it is polled. The naps in between leave
-/// the core to threads that have work, and are shorter than the queue takes to drain.
+/// A worker cannot be armed while its peer's shared-memory queue is full, or while it moves device memory, so it is
+/// polled. The naps in between leave the core to threads that have work, and are shorter than the queue takes to drain.
 constexpr auto kNap = std::chrono::microseconds(20);
 /// After this long, naps give way to pauses that grow with the wait, so that a stopped peer costs next to nothing.
 constexpr auto kNapTime = std::chrono::milliseconds(2);
@@ -36,6 +36,8 @@ constexpr int64_t kFalseAlarms = 32;
 constexpr auto kCommandTime = std::chrono::milliseconds(5);
 /// More than a dead peer can have left in a socket or a shared-memory queue.
 constexpr int kDrainTurns = 1024;
+/// Far longer than a copy takes. UCX never reports the end of one on a device that has faulted.
+constexpr auto kCopyTime = std::chrono::seconds(3);
 
 void watch(const Descriptor& epoll, int descriptor, uint32_t id) {
   epoll_event interest{.events = EPOLLIN, .data = {.u32 = id}};
@@ -112,14 +114,29 @@ void ProgressThread::withLink(uint32_t id, std::function<void(Link&)> use) {
 
 void ProgressThread::closeLink(uint32_t id) {
   submit([this, id] {
-    if (const auto entry = links_.extract(id)) {
-      failOnError(*entry.mapped(), [](Link& link) {
-        for (int turn = 0; turn < kDrainTurns && link.progress(); ++turn) {
-        }
-      });
-      epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, entry.mapped()->descriptor(), nullptr);
-    }
-    events_.push_back({Event::Type::Closed, id, 0, {}});
+    const auto entry = links_.extract(id);
+    if (!entry) return events_.push_back({Event::Type::Closed, id, 0, {}});
+    failOnError(*entry.mapped(), [](Link& link) {
+      for (int turn = 0; turn < kDrainTurns && link.progress(); ++turn) {
+      }
+    });
+    startClosing(id, std::move(entry.mapped()));
+    finishClosing();
+  });
+}
+
+void ProgressThread::startClosing(uint32_t id, std::unique_ptr<Link> link) {
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, link->descriptor(), nullptr);
+  link->close();
+  closing_.push_back({id, std::move(link), std::chrono::steady_clock::now() + kCopyTime});
+}
+
+void ProgressThread::finishClosing() {
+  closing_.remove_if([this](Closing& entry) {
+    if (!entry.link->drain() && std::chrono::steady_clock::now() < entry.deadline) return false;
+    entry.link.reset();
+    events_.push_back({Event::Type::Closed, entry.id, 0, {}});
+    return true;
   });
 }
 
@@ -153,6 +170,7 @@ void ProgressThread::run() {
   int64_t falseAlarms = 0;
   while (!stopping_) {
     const bool worked = progressLinks();
+    finishClosing();
     publishEvents();
     heartbeats_.sendDue();
 
@@ -163,7 +181,7 @@ void ProgressThread::run() {
     }
     if (!due_.empty()) {
       wait(0);
-    } else if (awake_.empty()) {
+    } else if (awake_.empty() && closing_.empty()) {
       if (falseAlarms >= kFalseAlarms) awaitCommand(pauseAfter(falseAlarms));
       wait(heartbeats_.timeUntilDue());
       falseAlarms = awake_.empty() ? 0 : falseAlarms + 1;
@@ -177,7 +195,8 @@ void ProgressThread::run() {
     }
     runCommands();
   }
-  links_.clear();
+  for (auto& [id, link] : std::exchange(links_, {})) startClosing(id, std::move(link));
+  for (finishClosing(); !closing_.empty(); finishClosing()) std::this_thread::sleep_for(kNap);
   contexts_.clear();
   finished_.set_value_at_thread_exit();
 }

@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 #include <future>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -43,7 +44,7 @@ class ProgressThread {
   void openLink(uint32_t id, Settings settings, const Device* device);
   /// An exception from `use` fails the link. Nothing is run on a link that has failed.
   void withLink(uint32_t id, std::function<void(Link&)> use);
-  /// Frames that have already arrived are reported first.
+  /// Frames that have already arrived are reported first. The link lingers while a GPU copies for it.
   void closeLink(uint32_t id);
 
   /// Keeps a duplicate of `socket`, and so keeps the connection open, until the heartbeat is stopped.
@@ -55,11 +56,19 @@ class ProgressThread {
  private:
   using Command = std::function<void()>;
 
+  struct Closing {
+    uint32_t id;
+    std::unique_ptr<Link> link;
+    std::chrono::steady_clock::time_point deadline;
+  };
+
   void submit(Command command);
   void stop();
   void run();
   void runCommands();
   bool progressLinks();
+  void startClosing(uint32_t id, std::unique_ptr<Link> link);
+  void finishClosing();
   void publishEvents();
   void wait(int timeout);
   void awaitCommand(int timeout);
@@ -82,6 +91,7 @@ class ProgressThread {
   std::unordered_map<uint32_t, std::unique_ptr<Link>> links_;
   /// The links that are not armed.
   std::set<uint32_t> awake_;
+  std::list<Closing> closing_;
   Heartbeats heartbeats_;
   bool stopping_ = false;
 

@@ -48,8 +48,9 @@ export enum MemoryKind {
 
 export enum EventType {
   Opened,
-  Direct,
+  MayBeDirect,
   Connected,
+  Tried,
   Frame,
   Transferred,
   Failed,
@@ -364,6 +365,9 @@ export interface Addon {
   takeEvents(progress: ProgressHandle): (number | Buffer)[];
   openLink(progress: ProgressHandle, link: number, settings: Record<string, string>, device: number | undefined): void;
   connectLink(progress: ProgressHandle, link: number, address: Uint8Array): void;
+  /** Posts the receives of a trial; see native/ucxx/direct_trial.hpp. */
+  expectTrial(progress: ProgressHandle, link: number, device: number, sizes: readonly number[]): void;
+  sendTrial(progress: ProgressHandle, link: number): void;
   closeLink(progress: ProgressHandle, link: number): void;
   /** Writes a zero byte to the socket with this descriptor, and keeps it open, until it is stopped. */
   startHeartbeat(progress: ProgressHandle, heartbeat: number, descriptor: number, interval: number): void;

@@ -4,18 +4,27 @@ import type {Device} from '../native/device.js';
 import type {Body} from '../table/body.js';
 import type {LinkStream} from '../transport/link-stream.js';
 import {ignore} from '../util/async.js';
-import {KiB} from '../util/sizes.js';
 
 // How a body gets between device memory and a link. UCX ignores CUDA's streams, so it is given only memory that is
 // ready. Bodies are made ready side by side, so that one's copy overlaps another's transfer, and then go in order.
 
-/** Above the rendezvous threshold of each transport. Below it, UCX would copy on the progress thread, and block it. */
-const MIN_DIRECT_BYTES = {shm: 32 * KiB, network: 256 * KiB};
+let hasWarned = false;
 
 /** Whether `stream` can move so many bytes of `device` without the host, if the other side can too. */
 export function canGoDirect({carrier}: LinkStream, device: Device | undefined, bytes: number): boolean {
-  if (device === undefined || carrier.directDevice !== device) return false;
-  return bytes >= MIN_DIRECT_BYTES[carrier.transport === 'shm' ? 'shm' : 'network'];
+  const {directDevice, minDirectBytes = 0} = carrier;
+  if (!device || !directDevice || bytes < minDirectBytes) return false;
+  if (device !== directDevice) warnOfOtherDevice(device, directDevice);
+  return device === directDevice;
+}
+
+/** A rank takes its GPU by its place on the host, while other libraries go on allocating on GPU 0. */
+function warnOfOtherDevice({number: theirs}: Device, {number: ours}: Device): void {
+  if (hasWarned) return;
+  hasWarned = true;
+  const problem = `gpu-exchange sends tables on GPU ${theirs} through the host, because the communicator has GPU ${ours}`;
+  const remedy = `Make them on GPU ${ours}, or show each process only its own GPU with CUDA_VISIBLE_DEVICES.`;
+  process.emitWarning(`${problem}. ${remedy}`, {code: 'GPU_EXCHANGE_OTHER_DEVICE'});
 }
 
 /** Hands blocks to a stream in the order in which they were added. A block that cannot be made ready fails the stream. */

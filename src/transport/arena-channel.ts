@@ -41,6 +41,10 @@ export class ArenaChannel implements Channel {
     return this.inner.directDevice;
   }
 
+  get minDirectBytes(): number | undefined {
+    return this.inner.minDirectBytes;
+  }
+
   get arena(): ArenaHandle {
     return this.ownArena.handle;
   }

@@ -21,6 +21,8 @@ export interface Channel {
   readonly handsOver?: boolean;
   /** The device whose memory it carries to and from the peer's device. All other bodies must be in host memory. */
   readonly directDevice?: Device;
+  /** The smallest body that it carries so. */
+  readonly minDirectBytes?: number;
   /** Where to make a body that only this peer will get, so that it can read it in place. */
   readonly arena?: ArenaHandle;
   /** What arrived earlier is delivered then. */

@@ -62,7 +62,7 @@ export class LinkStream {
   }
 
   /** What the link can do with bodies. */
-  get carrier(): Pick<Channel, 'transport' | 'handsOver' | 'directDevice' | 'arena'> {
+  get carrier(): Pick<Channel, 'transport' | 'handsOver' | 'directDevice' | 'minDirectBytes' | 'arena'> {
     return this.host.channel;
   }
 

@@ -22,13 +22,15 @@ interface Receive {
 /** A UCX worker and endpoint, beside the socket that introduced the peers and whose end is the first news of a death. */
 export class UcxChannel implements Channel {
   transport = '';
-  /** Set by UCX's answer, and cleared by the handshake if the peer's was different. */
-  directDevice: Device | undefined;
+  /** Set by the handshake, if a trial has gone well in both directions. */
+  minDirectBytes: number | undefined;
+  #mayBeDirect = false;
   readonly #progress: ProgressHandle;
   readonly #id: number;
   readonly #opened = new Deferred<Buffer>();
   readonly #connected = new Deferred();
   readonly #probed = new Deferred();
+  readonly #tried = new Deferred<string>();
   readonly #gone = new Deferred();
   readonly #sends = new Map<number, () => void>();
   readonly #receives = new Map<number, Receive>();
@@ -52,6 +54,10 @@ export class UcxChannel implements Channel {
     ));
   }
 
+  get directDevice(): Device | undefined {
+    return this.minDirectBytes === undefined ? undefined : this.device;
+  }
+
   /** The worker's address, for the peer. */
   get address(): Promise<Buffer> {
     return this.#opened.promise;
@@ -71,6 +77,22 @@ export class UcxChannel implements Channel {
     if (!this.#closing) addon().connectLink(this.#progress, this.#id, peerAddress);
     this.sendFrame(PROBE);
     return this.#connected.promise;
+  }
+
+  /** Once it is connected. UCX would never finish a trial on a device that has faulted. */
+  async isWorthTrying(): Promise<boolean> {
+    return this.#mayBeDirect && this.device !== undefined && !(await this.device.check());
+  }
+
+  /** Gets ready for the peer's trial of device memory. */
+  expectTrial(sizes: readonly number[]): void {
+    if (!this.#closing && this.device) addon().expectTrial(this.#progress, this.#id, this.device.number, sizes);
+  }
+
+  /** Sends the same sizes, which the peer must be expecting. Resolves to UCX's account, with a line for each. */
+  sendTrial(): Promise<string> {
+    if (!this.#closing) addon().sendTrial(this.#progress, this.#id);
+    return this.#tried.promise;
   }
 
   /** Takes over the socket of a finished handshake, on which the peer now sends only heartbeats. */
@@ -142,7 +164,7 @@ export class UcxChannel implements Channel {
     this.#closing = true;
     this.#error = error;
     const reason = error ?? failure('CLOSED', 'the link was closed');
-    for (const step of [this.#opened, this.#connected, this.#probed]) step.reject(reason);
+    for (const step of [this.#opened, this.#connected, this.#probed, this.#tried]) step.reject(reason);
     this.#stopWatching();
     addon().closeLink(this.#progress, this.#id);
   }
@@ -155,9 +177,11 @@ export class UcxChannel implements Channel {
         return this.#deliver((listener) => listener.frame(value));
       case EventType.Opened:
         return this.#opened.resolve(value);
-      case EventType.Direct:
-        this.directDevice = this.device;
+      case EventType.MayBeDirect:
+        this.#mayBeDirect = true;
         return;
+      case EventType.Tried:
+        return this.#tried.resolve(value.toString());
       case EventType.Connected:
         this.transport = value.toString().replace('sysv', 'shm');
         return this.#connected.resolve();

@@ -1,10 +1,12 @@
 import {failure, messageOf} from '../errors.js';
 import {isObject} from '../util/arguments.js';
 import {Deferred} from '../util/async.js';
+import {publisher} from '../util/diagnostics.js';
 import {deadline} from '../util/timers.js';
 import {isLoopback} from './address.js';
 import {ArenaSetup} from './arena-setup.js';
 import type {Channel} from './channel.js';
+import {directFrom, TRIAL_SIZES} from './direct-trial.js';
 import type {HandshakeWire} from './handshake-wire.js';
 import {hostIdentity, isSameMachine} from './host.js';
 import type {Identity, Introduction, Transport} from './identity.js';
@@ -20,6 +22,7 @@ const APART = 'the peer has another user, or IPC, network or PID namespace';
 /** A medium does not work, on one side or the other. */
 class Unusable extends Error {}
 
+const publishTrial = publisher('link:trial');
 const mappedProcesses = new Set<number>();
 let hasWarned = false;
 
@@ -68,8 +71,7 @@ async function attempt(
 ): Promise<Channel | Unusable> {
   const channel = openChannel(wire, self, medium, offer);
   const arenas = medium === 'shm' ? new ArenaSetup() : undefined;
-  const late = new Deferred();
-  let cancel: (() => void) | undefined;
+  let isTrying = false;
   try {
     const worker = await step(wire, 'worker', async () => ({
       ...arenas?.offer,
@@ -77,16 +79,20 @@ async function attempt(
     }));
     const address = Buffer.from(worker.text('address'), 'base64');
     const mapped = arenas?.mapPeer(worker);
+    let trial: true | undefined;
     const endpoint = await step(wire, 'endpoint', async () => {
       await channel.connect(address);
-      return {direct: channel.directDevice && true, mapped};
+      trial = (await channel.isWorthTrying()) || undefined;
+      return {trial, mapped};
     });
-    if (!endpoint.has('direct')) channel.directDevice = undefined;
+    const sizes = endpoint.has('trial') && trial && TRIAL_SIZES[medium];
+    isTrying = Boolean(sizes);
+    if (sizes) channel.expectTrial(sizes);
     // The peer's probe is on its way by now, however busy its JavaScript is.
-    cancel = deadline(self.peerTimeout, () =>
-      late.reject("nothing came through UCX; a firewall may block UCX's ports"),
+    await step(wire, 'ready', () =>
+      inTime(self, channel.probed, "nothing came through UCX; a firewall may block UCX's ports"),
     );
-    await step(wire, 'ready', () => Promise.race([channel.probed, late.promise]));
+    if (sizes) channel.minDirectBytes = await tryDirect(wire, self, channel, sizes);
     wire.finish();
     channel.tieTo(wire.socket, self.peerTimeout);
     return arenas?.finish(channel, endpoint.has('mapped')) ?? channel;
@@ -97,10 +103,35 @@ async function attempt(
     // A peer that has just died fails a step too. Only one that answers shows that the medium is at fault.
     wire.send({type: 'abandon'});
     await wire.expect('abandon');
-    return error;
-  } finally {
-    cancel?.();
+    if (!isTrying) return error;
+    // Device memory may be all that the medium cannot carry, and staging does without.
+    publishTrial(() => ({address: self.address, report: error.message}));
+    return attempt(wire, {...self, device: undefined}, medium, offer);
   }
+}
+
+/** Resolves to the size from which device memory goes directly in both directions, if there is one. */
+async function tryDirect(
+  wire: HandshakeWire,
+  self: Identity,
+  channel: UcxChannel,
+  sizes: readonly number[],
+): Promise<number | undefined> {
+  let report = '';
+  const theirs = await step(wire, 'trial', async () => {
+    report = await inTime(self, channel.sendTrial(), 'device memory did not get through UCX');
+    return {direct: directFrom(sizes, report)};
+  });
+  const ours = directFrom(sizes, report);
+  const size = theirs.has('direct') && ours ? Math.max(ours, theirs.count('direct')) : undefined;
+  publishTrial(() => ({address: self.address, report, directFrom: size}));
+  return size;
+}
+
+function inTime<T>({peerTimeout}: Identity, promise: Promise<T>, problem: string): Promise<T> {
+  const late = new Deferred<T>();
+  const cancel = deadline(peerTimeout, () => late.reject(problem));
+  return Promise.race([promise, late.promise]).finally(cancel);
 }
 
 /**

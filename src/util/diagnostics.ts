@@ -14,6 +14,8 @@ interface StreamEvent {
 }
 
 interface Events {
+  /** `report` is UCX's account of sending device memory. Bodies of `directFrom` bytes or more will go directly. */
+  'link:trial': {address: string; report: string; directFrom?: number};
   'link:open': {address: string; peer: string; transport: string; fallback?: string};
   /** The code is CLOSED if this side closed it. */
   'link:lost': {address: string; peer: string; error: ExchangeError};

@@ -256,9 +256,9 @@ test.serial('the example sends batches from device to device', async (t) => {
   const consumer = start(t, 'device-consumer', {source: exchange.source()});
   const [output, table] = [exchange.output(), new Caller().table(idsOnly(4 * MiB))];
   const counts = () => ['copiedToHost', 'directBytes'].map((name) => Number(cuda.count(name)));
+  t.is(await consumer.next(), 'open');
   const before = counts();
   await writeAll(output, table);
-  t.is(await consumer.next(), 'open');
   t.like(await consumer.next(), {intact: true, rows: MiB});
   t.true(counts()[0] - before[0] < KiB);
   t.is(counts()[1] - before[1], 4 * MiB);

@@ -1,6 +1,6 @@
 // Device memory: who holds it, its limits, bad descriptions of it, and a device that fails.
-import {Caller, cuda, deviceUsage, onDevice, PATHS} from '../support/helpers/device.js';
-import {readFileSync} from 'node:fs';
+import {Caller, cuda, deviceUsage, isEmulated, onDevice, PATHS, SLOW} from '../support/helpers/device.js';
+import {readdirSync, readFileSync} from 'node:fs';
 import {setImmediate} from 'node:timers/promises';
 import test from 'ava';
 import {concat, ExchangeSource, partition, PackedTable, range, single} from 'gpu-exchange';
@@ -8,7 +8,7 @@ import {addon} from '../../dist/internals.js';
 import {runPair} from '../support/helpers/device-pair.js';
 import {exchangeFor, nodeFor, until, writeAll} from '../support/helpers/exchange.js';
 import {start} from '../support/helpers/processes.js';
-import {collect, idsOf, idsOnly, MiB, numbered, sequence} from '../support/helpers/tables.js';
+import {collect, idsOf, idsOnly, KiB, MiB, numbered, sequence} from '../support/helpers/tables.js';
 
 /** What the pool holds once it has given back all that it can. */
 async function trimmed() {
@@ -46,6 +46,44 @@ test.serial('the body of a direct transfer that is cut short is held until the p
   consumer.child.kill('SIGKILL');
   await until(() => deviceUsage().inUse === 0);
 });
+
+// With exact allocations, every buffer that is freed waits for the whole device.
+(isEmulated && process.env.GPU_EXCHANGE_SLABS !== 'off' ? test.serial : test.skip)(
+  "while a slab's release waits for someone's long kernel, the pools go on serving and growing",
+  async (t) => {
+    const kept = await onDevice(idsOnly(KiB));
+    cuda.waitAtGate(cuda.createStream());
+    const frees = cuda.count('frees');
+    (await onDevice(idsOnly(33 * MiB))).dispose();
+    const isFreeing = () => cuda.count('frees') > frees;
+    const trimming = until(async () => (await trimmed()) && isFreeing());
+    await until(isFreeing);
+    const tables = [...(await partition(kept, single())), await onDevice(idsOnly(65 * MiB))];
+    t.deepEqual(idsOf(await tables[0].toHost()), sequence(KiB / 4));
+    cuda.openGate();
+    await trimming;
+    for (const table of [kept, ...tables]) table.dispose();
+  },
+);
+
+test.serial(
+  'the thread that watches fences pauses without timer slack, and the event loop keeps its own',
+  async (t) => {
+    const caller = new Caller();
+    const table = caller.table(numbered(3));
+    cuda.delay(caller.stream, SLOW);
+    (await concat(table)).dispose();
+    const read = (thread, file) => readFileSync(`/proc/${thread}/${file}`, 'utf8').trim();
+    const watcher = readdirSync('/proc/self/task').find((thread) => read(thread, 'comm') === 'gpu-exchange-ev');
+    t.not(read(process.pid, 'timerslack_ns'), '1');
+    try {
+      t.is(read(watcher, 'timerslack_ns'), '1');
+    } catch (error) {
+      if (error.code !== 'EPERM') throw error;
+      t.log("reading another thread's slack needs CAP_SYS_NICE");
+    }
+  },
+);
 
 test.serial('a table outlives its copies and its borrows outlive it', async (t) => {
   const table = await onDevice(numbered(20));

@@ -48,8 +48,9 @@ for (const [name, streamOf] of Object.entries({
   });
 }
 
-// With exact allocations, every buffer that is freed waits for the whole device.
-(process.env.GPU_EXCHANGE_SLABS === 'off' ? test.skip : test.serial)(
+// With exact allocations, every buffer that is freed waits for the whole device. A GPU's streams share a few queues, so
+// there a stream that waits for this test could stop the one that the test waits for.
+(isEmulated && process.env.GPU_EXCHANGE_SLABS !== 'off' ? test.serial : test.skip)(
   "callers' streams that are busy hold up no other table",
   async (t) => {
     const table = await onDevice(idsOnly(KiB));

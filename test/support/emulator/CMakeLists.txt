@@ -6,7 +6,7 @@ set(UNSANITIZED -fno-sanitize=address,undefined)
 
 add_library(cuda_emulator SHARED
   api_devices.cpp api_memory.cpp api_streams.cpp bounds.cpp grid.cpp hooks.cpp memory.cpp shared_memory.cpp streams.cpp
-  ucx.cpp)
+  ucx.cpp ucx_copies.cpp)
 set_target_properties(cuda_emulator PROPERTIES OUTPUT_NAME cuda-emulator CXX_VISIBILITY_PRESET default)
 target_include_directories(cuda_emulator SYSTEM PUBLIC "${WHEELS}/nvidia/cu13/include" PRIVATE "${WHEELS}/libucx/include")
 target_compile_options(cuda_emulator PRIVATE -O2 -Wall -Wextra -fno-semantic-interposition ${UNSANITIZED})

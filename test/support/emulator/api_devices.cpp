@@ -156,5 +156,7 @@ uint64_t emulatorCount(const char* name) {
   COUNTER(uploads);
   COUNTER(memsets);
   COUNTER(allocations);
+  COUNTER(frees);
+  COUNTER(ucxCopies);
   die("there is no counter named %s", name);
 }

@@ -26,6 +26,7 @@ cudaError_t releaseFor(const char* call, void* pointer, bool onDevice) {
     const Location location = locate(pointer);
     require(location.allocation && location.allocation->data() == pointer && location.onDevice() == onDevice,
             cudaErrorInvalidValue);
+    ++counters.frees;
     scheduler().waitForAll();
     requireHealthy(location.allocation->device());
     release(pointer);

@@ -1,7 +1,9 @@
 // The runtime's calls on streams and events, and kernel launches.
+#include <future>
 #include <map>
 
 #include "api.hpp"
+#include "controls.hpp"
 #include "grid.hpp"
 #include "intrinsics.hpp"
 
@@ -117,12 +119,22 @@ void gx::emulator::launch(void (*run)(const void*), const void* arguments, size_
   });
 }
 
+/// Streams share hardware queues, so a host function may hold up any other work. Here it holds up all of it.
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void* userData) {
   const auto work = [=] {
-    thisThread.inHostFunction = true;
-    fn(userData);
+    const auto done = std::async(std::launch::async, [=] {
+      thisThread.inHostFunction = true;
+      fn(userData);
+    });
+    const std::chrono::duration<double, std::milli> patience(setting("EMULATOR_HOST_FUNCTION_TIME", 10'000));
+    if (done.wait_for(patience) == std::future_status::timeout) die("%s", "a host function holds up the device");
   };
-  return runtimeCall([&] { scheduler().enqueue(streamOf(stream), {Operation::Kind::HostFunction, work}); });
+  return runtimeCall([&] { scheduler().enqueue(streamOf(stream), {.work = work}); });
+}
+
+cudaError_t emulatorOccupy(cudaStream_t stream, cudaHostFn_t work, void* argument) {
+  return runtimeCall(
+      [&] { scheduler().enqueue(streamOf(stream), {Operation::Kind::Occupation, [=] { work(argument); }}); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned flags) {

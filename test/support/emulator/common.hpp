@@ -17,6 +17,7 @@ enum class Access : uint8_t { Read, Write, Atomic };
 struct Counters {
   std::atomic<uint64_t> launches, overlaps, hostWaits, deviceBytes, directBytes, copiedToHost, copiedToDevice;
   std::atomic<uint64_t> uploads, memsets, allocations;
+  std::atomic<uint64_t> frees, ucxCopies;
 };
 inline constinit Counters counters;
 

@@ -172,8 +172,23 @@ int staleReads(bool withEvent) {
   return stale;
 }
 
+void passGate(void* gate) { static_cast<std::binary_semaphore*>(gate)->acquire(); }
+
 void holdUntil(std::binary_semaphore& gate, cudaStream_t stream) {
-  succeed(cudaLaunchHostFunc(stream, [](void* held) { static_cast<std::binary_semaphore*>(held)->acquire(); }, &gate));
+  succeed(emulatorOccupy(stream, passGate, &gate));
+}
+
+void hostFunctionAwaitsOtherStream() {
+  setenv("EMULATOR_HOST_FUNCTION_TIME", "50", 1);
+  std::binary_semaphore begun(0);
+  const auto waitForEver = [](void* signal) {
+    static_cast<std::binary_semaphore*>(signal)->release();
+    static std::binary_semaphore never(0);
+    passGate(&never);
+  };
+  succeed(cudaLaunchHostFunc(newStream(), waitForEver, &begun));
+  begun.acquire();
+  succeed(cudaEventSynchronize(record(newStream())));
 }
 
 void defaultStreams() {
@@ -306,6 +321,7 @@ constexpr auto kCases = std::to_array<Case>({
        touch(words);
      }},
     {"host-touches-freed-pinned", "SIGSEGV", [] { touch(freed(pinnedWord(), cudaFreeHost)); }},
+    {"host-function-awaits-other-stream", "a host function holds up the device", hostFunctionAwaitsOtherStream},
     {"blocking-on-main-thread", "blocking call on the main thread", [] { deviceWords(); }},
     {"blocking-on-progress-thread", "blocking call on the progress thread",
      [] {

@@ -133,7 +133,7 @@ void Scheduler::start(const StreamRef& stream, std::unique_lock<std::mutex>& loc
     finish(stream);
   };
   lock.unlock();
-  if (operation.kind == Operation::Kind::HostFunction) {
+  if (operation.kind == Operation::Kind::Occupation) {
     std::thread(std::move(perform)).detach();
   } else {
     perform();

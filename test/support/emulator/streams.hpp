@@ -26,7 +26,7 @@ struct Mark {
 // GCC warns of a field that an initialiser leaves out, unless it has a default.
 // NOLINTBEGIN(readability-redundant-member-init)
 struct Operation {
-  enum class Kind : uint8_t { Plain, Kernel, HostFunction };
+  enum class Kind : uint8_t { Plain, Kernel, Occupation };
   Kind kind = Kind::Plain;
   std::function<void()> work = [] {};
   std::vector<Mark> after{};

@@ -2,12 +2,14 @@
 #include <dlfcn.h>
 #include <ucp/api/ucp.h>
 
+#include <cstring>
 #include <sstream>
 #include <string>
 #include <string_view>
 
-#include "memory.hpp"
 #include "api.hpp"
+#include "memory.hpp"
+#include "ucx_copies.hpp"
 
 using namespace gx::emulator;
 
@@ -19,6 +21,9 @@ bool isDirect() {
   const char* mode = std::getenv("EMULATOR_UCX");
   return cudaRequested && mode != nullptr && std::string_view(mode) == "direct";
 }
+
+/// UCX offers CUDA IPC even where it cannot open a peer's memory, and then copies fragments through the host.
+bool isZeroCopy(size_t size) { return static_cast<double>(size) >= setting("EMULATOR_ZERO_COPY_FROM", 0); }
 
 template <auto* Function>
 auto* original(const char* name) {
@@ -37,13 +42,14 @@ Byte* translate(Byte* buffer, size_t size) {
   const Location location = locate(buffer);
   if (!location.onDevice() || !isDirect()) return buffer;
   if (size > 0 && !location.holds(buffer, size)) die("transfer out of bounds: %zu bytes at %p", size, buffer);
-  counters.directBytes += size;
+  if (isZeroCopy(size)) counters.directBytes += size;
   return size > 0 ? location.allocation->reach(buffer, size) : buffer;
 }
 
-bool isOnFaultedDevice(const void* buffer) {
- const Location location = locate(buffer);
- return location.onDevice() && scheduler().hasFaulted(location.allocation->device());
+bool isBroken(const void* buffer) {
+  const Location location = locate(buffer);
+  if (!location.onDevice()) return false;
+  return scheduler().hasFaulted(location.allocation->device()) || setting("EMULATOR_UCX_FAILS", 0) != 0;
 }
 
 }  // namespace
@@ -86,12 +92,48 @@ ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t* attr) {
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t* param) {
-  if (isOnFaultedDevice(buffer)) return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
- return ORIGINAL(ucp_tag_send_nbx)(ep, translate(buffer, count), count, tag, param);
+  if (isBroken(buffer)) return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
+  return ORIGINAL(ucp_tag_send_nbx)(ep, translate(buffer, count), count, tag, param);
 }
 
 ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag, ucp_tag_t tag_mask,
                                   const ucp_request_param_t* param) {
-  if (isOnFaultedDevice(buffer)) return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
- return ORIGINAL(ucp_tag_recv_nbx)(worker, translate(buffer, count), count, tag, tag_mask, param);
+  if (isBroken(buffer)) return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
+  const ucp_request_param_t used = locate(buffer).onDevice() ? endingInCopy(worker, *param) : *param;
+  return ORIGINAL(ucp_tag_recv_nbx)(worker, translate(buffer, count), count, tag, tag_mask, &used);
+}
+
+/// What really went in fragments over shared memory is described as CUDA IPC would be.
+ucs_status_t ucp_request_query(void* request, ucp_request_attr_t* attr) {
+  const ucs_status_t status = ORIGINAL(ucp_request_query)(request, attr);
+  if (status != UCS_OK || !isDirect() || (attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING) == 0) return status;
+  constexpr std::string_view kLength = " length ";
+  char* length = std::strstr(attr->debug_string, kLength.data());
+  char* protocol = nullptr;
+  if (length == nullptr || !isZeroCopy(std::strtoull(length + kLength.size(), &protocol, 10))) return status;
+  const size_t room = attr->debug_string_size - (protocol - attr->debug_string);
+  std::snprintf(protocol, room, " zero-copy flushed write to remote cuda_ipc/cuda");
+  return status;
+}
+
+unsigned ucp_worker_progress(ucp_worker_h worker) {
+  const unsigned work = ORIGINAL(ucp_worker_progress)(worker);
+  return work + pollCopies(worker);
+}
+
+ucs_status_t ucp_worker_arm(ucp_worker_h worker) {
+  // UCX would queue a callback behind the copy, and does not wait for it before it frees the worker.
+  if (isCopying(worker)) die("%s", "a worker was armed during a copy of device memory");
+  return ORIGINAL(ucp_worker_arm)(worker);
+}
+
+ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
+  releaseCopies();
+  return ORIGINAL(ucp_ep_close_nbx)(ep, param);
+}
+
+void ucp_worker_destroy(ucp_worker_h worker) {
+  // UCX would unmap the peer's memory under the copy.
+  if (isCopying(worker)) die("%s", "a worker was destroyed during a copy of device memory");
+  ORIGINAL(ucp_worker_destroy)(worker);
 }

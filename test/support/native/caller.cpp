@@ -176,24 +176,18 @@ void fill(Call call) {
   check(call, cudaMemsetAsync(handleAt(call, 0), numberAt(call, 1), numberAt(call, 2), streamAt(call, 3)));
 }
 
+#ifdef EMULATED
+constexpr auto kOccupy = emulatorOccupy;
+#else
+/// A host function may hold up other streams too, so it must end of its own accord.
+constexpr auto kOccupy = cudaLaunchHostFunc;
+#endif
+
 void delay(Call call) {
   const auto sleep = [](void* time) {
     std::this_thread::sleep_for(std::chrono::milliseconds(std::bit_cast<int64_t>(time)));
   };
-  check(call, cudaLaunchHostFunc(streamAt(call, 0), sleep, std::bit_cast<void*>(numberAt(call, 1))));
-}
-
-std::atomic<bool> isGateOpen;
-
-/// Stops the stream until openGate().
-void waitAtGate(Call call) {
-  isGateOpen = false;
-  check(call, cudaLaunchHostFunc(streamAt(call, 0), [](void*) { isGateOpen.wait(false); }, nullptr));
-}
-
-void openGate(Call) {
-  isGateOpen = true;
-  isGateOpen.notify_all();
+  check(call, kOccupy(streamAt(call, 0), sleep, std::bit_cast<void*>(numberAt(call, 1))));
 }
 
 /// Goes through an event, since the per-thread stream's handle means another stream on the helper thread.
@@ -212,6 +206,21 @@ Napi::Value addressOf(Call call) { return toBigInt(call, call[0].As<Napi::Uint8A
 #ifdef EMULATED
 
 void fault(Call call) { emulatorFault(numberAt(call, 0)); }
+
+std::atomic<bool> isGateOpen;
+
+/// Stops the stream until openGate(). On a GPU that could stop any other stream too, so there it has no counterpart.
+void waitAtGate(Call call) {
+  isGateOpen = false;
+  check(call, emulatorOccupy(streamAt(call, 0), [](void*) { isGateOpen.wait(false); }, nullptr));
+}
+
+void openGate(Call) {
+  isGateOpen = true;
+  isGateOpen.notify_all();
+}
+
+void holdUcxCopies(Call) { emulatorHoldUcxCopies(); }
 
 Napi::Value count(Call call) {
   return Napi::Number::New(call.Env(), emulatorCount(call[0].As<Napi::String>().Utf8Value().c_str()));
@@ -264,14 +273,17 @@ Napi::Object init(Napi::Env env, Napi::Object exports) {
   add("copy", copy);
   add("fill", fill);
   add("delay", delay);
-  add("waitAtGate", waitAtGate);
-  add("openGate", openGate);
   add("synchronize", synchronize);
   add("recordEvent", recordEvent);
   add("waitEvent", waitEvent);
   add("addressOf", addressOf);
   add("fault", fault);
   add("count", count);
+#ifdef EMULATED
+  add("waitAtGate", waitAtGate);
+  add("openGate", openGate);
+  add("holdUcxCopies", holdUcxCopies);
+#endif
   return exports;
 }
 

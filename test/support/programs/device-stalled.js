@@ -15,7 +15,7 @@ async function sourceFrom(peer, taskId, memory) {
 const [first] = await collect(await sourceFrom(peers[0], 'first', 'device'));
 const stream = cuda.createStream();
 const borrowed = first.borrow(stream);
-cuda.delay(stream, 3_600_000);
+cuda.waitAtGate(stream);
 borrowed.release();
 first.dispose();
 const waiting = await sourceFrom(peers[0], 'second', 'device');
