@@ -1,6 +1,7 @@
 // Device memory: who holds it, its limits, bad descriptions of it, and a device that fails.
 import {Caller, cuda, deviceUsage, isEmulated, onDevice, PATHS, SLOW} from '../support/helpers/device.js';
 import {readdirSync, readFileSync} from 'node:fs';
+import {readFile} from 'node:fs/promises';
 import {setImmediate} from 'node:timers/promises';
 import test from 'ava';
 import {concat, ExchangeSource, partition, PackedTable, range, single} from 'gpu-exchange';
@@ -66,22 +67,20 @@ test.serial('the body of a direct transfer that is cut short is held until the p
   },
 );
 
-test.serial(
-  'the thread that watches fences pauses without timer slack, and the event loop keeps its own',
+/** Undefined if the thread has ended, or if the file needs a privilege, as another thread's timer slack does. */
+const aboutThread = (thread, file) => readFile(`/proc/${thread}/${file}`, 'utf8').catch(() => undefined);
+
+((await aboutThread(process.ppid, 'timerslack_ns')) ? test.serial : test.skip)(
+  'the thread that watches fences has no timer slack, and the event loop keeps its own',
   async (t) => {
     const caller = new Caller();
     const table = caller.table(numbered(3));
     cuda.delay(caller.stream, SLOW);
     (await concat(table)).dispose();
-    const read = (thread, file) => readFileSync(`/proc/${thread}/${file}`, 'utf8').trim();
-    const watcher = readdirSync('/proc/self/task').find((thread) => read(thread, 'comm') === 'gpu-exchange-ev');
-    t.not(read(process.pid, 'timerslack_ns'), '1');
-    try {
-      t.is(read(watcher, 'timerslack_ns'), '1');
-    } catch (error) {
-      if (error.code !== 'EPERM') throw error;
-      t.log("reading another thread's slack needs CAP_SYS_NICE");
-    }
+    const threads = readdirSync('/proc/self/task');
+    const names = await Promise.all(threads.map((thread) => aboutThread(thread, 'comm')));
+    t.is(await aboutThread(threads[names.indexOf('gpu-exchange-ev\n')], 'timerslack_ns'), '1\n');
+    t.is(await aboutThread(process.pid, 'timerslack_ns'), await aboutThread(process.ppid, 'timerslack_ns'));
   },
 );
 
