@@ -1,10 +1,13 @@
 // What the tests and the benchmarks reach for besides the public API. It is not in the package.
 export {adviseOnTransports} from './cli/doctor/findings.js';
+export {RunMaker} from './exchange/run-maker.js';
 export {cSchemaOf} from './interop/c-data/schema.js';
 export {addon, remedyFor} from './native/addon.js';
 export {collectAll} from './native/collector.js';
 export {Device} from './native/device.js';
+export {MemoryLimit} from './native/memory-limit.js';
 export {MemoryKind} from './native/types.js';
+export {Scheme} from './partition/partitioning.js';
 export {sliceOfDeviceTable} from './table/device-table.js';
 export {AS_SLICE} from './table/inputs.js';
 export {encodeSchema} from './table/ipc/encode.js';

@@ -21,7 +21,7 @@ using Lease = std::set<std::shared_ptr<void>>;
 template <typename Work>
 Napi::Value numberInBackground(const Napi::CallbackInfo& info, Work work) {
   return runInBackground(Napi::Object::New(info.Env()), std::move(work),
-                         [](Napi::Env env, int number) { return Napi::Number::New(env, number); });
+                         [](Napi::Env env, auto number) { return Napi::Number::New(env, static_cast<double>(number)); });
 }
 
 Device& deviceOf(const Buffer& buffer) {
@@ -38,7 +38,9 @@ Napi::Value openDevice(const Napi::CallbackInfo& info) {
   };
   const Device::Settings settings{limited("deviceLimit"), limited("pinnedLimit")};
   return numberInBackground(info, [number = static_cast<int>(toInteger(info[0])), settings] {
-    return Device::open(number, settings).number();
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, Device::open(number, settings).number()));
+    return properties.totalGlobalMem;
   });
 }
 

@@ -178,7 +178,7 @@ export class Group {
       reader.add({
         label: `${label} on rank ${other} at ${link.peer}`,
         context: {peer: link.peer},
-        open: (room) => new Promise((resolve) => resolve(link.open(route, {partition: this.rank, room}))),
+        open: (room) => new Promise((resolve) => resolve(link.open(route, {partition: this.rank, ...room}))),
       });
     });
     reader.seal();

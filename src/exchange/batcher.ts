@@ -1,4 +1,5 @@
 import {setImmediate} from 'node:timers/promises';
+import type {Device} from '../native/device.js';
 import type {NativePlacement} from '../native/types.js';
 import type {Account, Reservation} from '../store/budget.js';
 import type {Meter} from '../stream/stats.js';
@@ -38,7 +39,7 @@ export class Batcher {
   readonly #gatherer: Gatherer;
   readonly #linger: Linger;
   readonly #maker: RunMaker;
-  /** For the run that is being gathered. */
+  /** For the run that is being gathered, as the budget counts it. */
   #reserved = 0;
   #reservation: Reservation | undefined;
   /** The bytes that have been gathered since the writes last paused. */
@@ -52,7 +53,7 @@ export class Batcher {
   ) {
     const failed = (error: unknown): void => host.failed(error);
     this.#maker = new RunMaker(shape, placement, {
-      memoryLimit: host.account.budget.limit,
+      memoryLimit: host.account.budget.memory,
       buckets: host.buckets,
       arenas: host.arenas,
       failed,
@@ -94,6 +95,8 @@ export class Batcher {
 
   /** Resolves once the rows of `slice`, which has been conformed, are copied, but for `reading`. One call at a time. */
   async add(slice: Slice): Promise<void> {
+    // What a device may hold depends on its size.
+    if (slice.device && slice.rows > 0) await slice.device.open();
     for (let done = 0; done < slice.rows;) {
       if (isTurnOverdue()) await setImmediate();
       this.#throwIfStopped();
@@ -154,16 +157,19 @@ export class Batcher {
     const gatherer = this.#gatherer;
     const sizes = this.#maker.sizesFor(slice.device);
     const within = (cost: number): Slice => subSlice(slice, 0, sizes.rowsWithin(slice, cost));
-    const costWith = ({rows, bytes}: Slice): number => gatherer.cost + bytes + sizes.overheadOf(gatherer.rows + rows);
+    const weight = this.#weightOf(slice.device);
+    const costWith = ({rows, bytes}: Slice): number =>
+      (gatherer.cost + bytes + sizes.overheadOf(gatherer.rows + rows)) * weight;
     let chunk = this.#maker.isRunAlready(slice) ? slice : within(sizes.runBytes);
     // Rows leave in the memory that they came in.
-    const isApart = gatherer.device !== slice.device || costWith(chunk) > sizes.runBytes * 1.25;
+    const isApart = gatherer.device !== slice.device || costWith(chunk) > sizes.runBytes * weight * 1.25;
     if (gatherer.rows > 0 && (isApart || !this.#tryReserve(costWith(chunk)))) return this.flush().then(() => 0);
     if (!this.#tryReserve(costWith(chunk))) {
       // Waiting for a whole run keeps small writes from making a run each while memory is short.
-      await this.#reserve(costWith(chunk), Math.max(costWith(chunk), Math.min(sizes.runBytes, 2 * sizes.enoughBytes)));
+      const wholeRun = Math.min(sizes.runBytes, 2 * sizes.enoughBytes) * weight;
+      await this.#reserve(costWith(chunk), Math.max(costWith(chunk), wholeRun));
       if (this.tryAdd(slice)) return slice.rows;
-      if (this.#reserved < costWith(chunk)) chunk = within(this.#reserved);
+      if (this.#reserved < costWith(chunk)) chunk = within(this.#reserved / weight);
     }
     const taken = await this.#take(chunk, sizes);
     this.host.meter.count(taken, 0, 0);
@@ -179,6 +185,10 @@ export class Batcher {
     this.#throwIfStopped();
   }
 
+  #weightOf(device: Device | undefined): number {
+    return this.host.account.budget.memory.weightOf(device);
+  }
+
   #takeReserved(): number {
     const reserved = this.#reserved;
     this.#reserved = 0;
@@ -188,15 +198,17 @@ export class Batcher {
   /** Returns how many rows it took: fewer than all, if they turn out larger than was estimated. */
   #take(chunk: Slice, sizes: RunSizes): Promise<number> {
     const gatherer = this.#gatherer;
-    const isSmall = chunk.bytes < sizes.largeWriteBytes && gatherer.bytes + chunk.bytes < sizes.enoughBytes;
+    const isCheap = chunk.bytes < sizes.largeWriteBytes || this.#maker.isGatheredAsItIs(chunk);
+    const isSmall = isCheap && gatherer.bytes + chunk.bytes < sizes.enoughBytes;
     return isSmall && gatherer.cost < sizes.runBytes ? this.#gather(chunk) : this.#emitWith(chunk);
   }
 
   /** For rows that cannot be copied at once: those on a device, with dictionaries, or too many for the event loop. */
   async #gather(chunk: Slice): Promise<number> {
     const gatherer = this.#gatherer;
+    const weight = this.#weightOf(chunk.device);
     // A flush meanwhile must not give back the memory that these rows are about to take.
-    const own = Math.min(chunk.bytes + overheadBytes(this.shape), this.#reserved);
+    const own = Math.min((chunk.bytes + overheadBytes(this.shape)) * weight, this.#reserved);
     this.#reserved -= own;
     try {
       const {pieces, rowsTaken} = await this.#maker.copy(chunk);
@@ -205,8 +217,8 @@ export class Batcher {
     } finally {
       this.#reserved += own;
       // The rows may have turned out larger than was estimated.
-      this.host.account.adjust(Math.max(gatherer.cost - this.#reserved, 0));
-      this.#reserved = Math.max(gatherer.cost, this.#reserved);
+      this.host.account.adjust(Math.max(gatherer.cost * weight - this.#reserved, 0));
+      this.#reserved = Math.max(gatherer.cost * weight, this.#reserved);
       if (this.#stopped) this.stop(this.#stopped.reason);
       else this.#linger.noteRows();
     }

@@ -4,6 +4,7 @@ import {Cursor} from '../store/cursor.js';
 import type {Bucket, RunLog} from '../store/run-log.js';
 import type {Transit} from '../store/transit.js';
 import type {Offer} from '../stream/offer.js';
+import type {RoomOn} from '../stream/room.js';
 import {TableSender} from '../stream/sender.js';
 import type {Shape} from '../table/shape.js';
 import {type LinkStream, wasGivenUp} from '../transport/link-stream.js';
@@ -100,8 +101,8 @@ export class Destination {
     return this.#cursors.every((cursor) => cursor.isAtEnd);
   }
 
-  /** `room` is the most that a body of several tables may cost the reader. */
-  attach(stream: LinkStream, room: number): void {
+  /** `room` gives the most that a body of several tables may cost the reader. */
+  attach(stream: LinkStream, room: RoomOn): void {
     if (this.#peer !== undefined && !this.host.retains)
       throw failure('ALREADY_EXISTS', `partition ${this.index} already has had a reader, at ${this.#peer}`);
     if (this.#fate) throw failure('ABORTED', `the producer gave up waiting for a reader of partition ${this.index}`);
@@ -188,7 +189,7 @@ export class Destination {
     for (const {bucket} of this.host.assignmentsOf(this)) this.host.log.stopExpecting(bucket);
   }
 
-  #openCursors({peer, arena}: TableSender, room: number): void {
+  #openCursors({peer, arena}: TableSender, room: RoomOn): void {
     const {log, transit} = this.host;
     const events = {ready: () => this.pump(), failed: (error: ExchangeError) => this.#failReader(error)};
     this.#cursors = this.host

@@ -4,7 +4,7 @@ import {FaultWatch} from '../native/device.js';
 import type {Scheme} from '../partition/partitioning.js';
 import type {Account, Writer} from '../store/budget.js';
 import type {Store} from '../store/store.js';
-import {roomOf} from '../stream/sender.js';
+import {roomOn} from '../stream/room.js';
 import {type ExchangeStats, Meter} from '../stream/stats.js';
 import {pinned, slicesInMemory, slicesOf, type Tables} from '../table/inputs.js';
 import {Pins} from '../table/pins.js';
@@ -119,7 +119,7 @@ export class Producer {
         `there is no partition ${index}; the task has partitions 0 to ${destinations.length - 1}`,
       );
     }
-    destinations[index].attach(stream, roomOf(request));
+    destinations[index].attach(stream, roomOn(stream, request));
   }
 
   async write(input: Tables, signal?: AbortSignal): Promise<void> {

@@ -1,5 +1,6 @@
 import {about, asExchangeError, type ExchangeError, failure} from '../errors.js';
 import type {Memory} from '../native/block.js';
+import {MemoryLimit} from '../native/memory-limit.js';
 import {Merge} from '../partition/merge.js';
 import {bindOrder, type Order} from '../partition/sort-keys.js';
 import {Credit} from '../stream/credit.js';
@@ -7,12 +8,12 @@ import {fill} from '../stream/fill.js';
 import {Inbox, type Lane} from '../stream/inbox.js';
 import {MergeLane} from '../stream/merge-lane.js';
 import {type ReceiverEvents, TableReceiver} from '../stream/receiver.js';
+import type {Room} from '../stream/room.js';
 import {Meter} from '../stream/stats.js';
 import type {Feed} from '../stream/table-stream.js';
 import type {Packed} from '../table/packed.js';
 import {Communicator} from '../transport/communicator.js';
 import {givenUp, type LinkStream} from '../transport/link-stream.js';
-import {requireAmount} from '../util/arguments.js';
 import {onAbort, signalOf} from '../util/async.js';
 import {MiB} from '../util/sizes.js';
 import {keepAlive} from '../util/timers.js';
@@ -21,7 +22,10 @@ import {TargetMemory} from './target-memory.js';
 export interface ReadOptions {
   /** Where tables arrive. Default: in the memory that they were sent from, or on the host where there is no GPU. */
   memory?: Memory;
-  /** The most that may be in flight, or received and not yet taken. Default: 64 MiB. */
+  /**
+   * The most that may be in flight, or received and not yet taken. Default: 64 MiB; or in an exchange, of tables that go
+   * from GPU to GPU, up to 512 MiB.
+   */
   bufferBytes?: number;
   /** Gives up the rest, and makes the reader throw the signal's reason. */
   signal?: AbortSignal;
@@ -33,8 +37,12 @@ export interface ReaderSettings {
   outlastsClose?: boolean;
 }
 
+export function bufferOf(options: ReadOptions): MemoryLimit {
+  return MemoryLimit.of('bufferBytes', options.bufferBytes, 64 * MiB);
+}
+
 export function bufferBytesOf(options: ReadOptions): number {
-  return requireAmount('bufferBytes', options.bufferBytes ?? 64 * MiB, 1);
+  return bufferOf(options).bytes;
 }
 
 /** One producer, as its reader sees it. */
@@ -44,8 +52,8 @@ export interface Origin {
   readonly context: {peer: string; taskId?: string};
   /** Hears where the reader keeps its figures for this producer. */
   metered?(meter: Meter): void;
-  /** Rejects if the producer cannot be reached. `room` goes into the request; see `Credit`. */
-  open(room: number): Promise<LinkStream>;
+  /** Rejects if the producer cannot be reached. `room` goes into the request. */
+  open(room: Room): Promise<LinkStream>;
   /** Called once the producer has taken the stream on. */
   accepted?(): void;
   /** Asked for a substitute if this one fails before any of its rows has been yielded. */
@@ -55,6 +63,7 @@ export interface Origin {
 /** Reads the streams of any number of producers into one inbox. The first failure that is not retried fails it all. */
 export class Reader implements Feed {
   readonly inbox = new Inbox();
+  readonly #buffer: MemoryLimit;
   readonly #credit: Credit;
   readonly #receivers: TableReceiver[] = [];
   readonly #target: TargetMemory;
@@ -65,7 +74,8 @@ export class Reader implements Feed {
   #first: {label: string; partitioning: string} | undefined;
 
   constructor(node: Communicator, options: ReadOptions, {mergeBy, outlastsClose = false}: ReaderSettings = {}) {
-    this.#credit = new Credit(bufferBytesOf(options));
+    this.#buffer = bufferOf(options);
+    this.#credit = new Credit(this.#buffer.bytes);
     const signal = signalOf(options);
     this.#mergeBy = mergeBy;
     this.#target = new TargetMemory(node, options.memory, (error) => this.fail(error, error));
@@ -121,6 +131,11 @@ export class Reader implements Feed {
     if (!this.inbox.isOver) this.fail(failure('CLOSED', 'the stream was closed before its end'));
   }
 
+  get #room(): Room {
+    const weight = this.#buffer.weightOf(this.#target.deviceIfSent);
+    return {room: this.#credit.room, deviceRoom: weight < 1 ? this.#credit.roomAt(weight) : undefined};
+  }
+
   #read(origin: Origin, lane: Lane): void {
     const meter = new Meter(this.inbox.meter);
     origin.metered?.(meter);
@@ -139,6 +154,7 @@ export class Reader implements Feed {
       },
       // A merge works on the host, and only its result goes to the device.
       placeFor: (memory) => (this.#mergeBy ? void this.noteSource(memory) : this.#target.placeFor(memory)),
+      weightOf: (device) => this.#buffer.weightOf(device),
       completed: () => {
         lane.complete();
         this.#incomplete--;
@@ -146,7 +162,7 @@ export class Reader implements Feed {
       },
       failed,
     };
-    origin.open(this.#credit.room).then(
+    origin.open(this.#room).then(
       (stream) =>
         this.inbox.isOver
           ? stream.close(givenUp())

@@ -35,7 +35,7 @@ export class Spool {
       denied: fail,
     }));
     this.#log = new RunLog({label, account, meter, files: [], spilled: onSpill}, 1, store.spiller.consider);
-    const host = {transit: store.transit, peer: label, room: 0, ready: this.#wake, failed: fail};
+    const host = {transit: store.transit, peer: label, room: () => 0, ready: this.#wake, failed: fail};
     this.#cursor = new Cursor(this.#log, this.#log.buckets[0], host);
     this.#cursor.isPresent = false;
   }

@@ -35,6 +35,11 @@ export class TargetMemory {
     return this.#stopListening && this.#device;
   }
 
+  /** Where tables that are sent from a device would arrive, if on one. */
+  get deviceIfSent(): Device | undefined {
+    return this.#memory === 'host' ? undefined : this.#device;
+  }
+
   /** The device for a table that was sent from `sentFrom`, or undefined for the host. */
   placeFor(sentFrom: Memory): Device | undefined {
     const device = (this.#memory ?? sentFrom) === 'device' ? this.#device : undefined;

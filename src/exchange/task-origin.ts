@@ -1,5 +1,6 @@
 import {setTimeout} from 'node:timers/promises';
 import {failure, hasCode, quote} from '../errors.js';
+import type {Room} from '../stream/room.js';
 import type {Hub} from '../transport/hub.js';
 import type {Link} from '../transport/link.js';
 import type {LinkStream} from '../transport/link-stream.js';
@@ -40,7 +41,7 @@ export class TaskOrigin implements Origin {
     this.context = {peer: source.address, taskId: source.taskId};
   }
 
-  open(room: number): Promise<LinkStream> {
+  open(room: Room): Promise<LinkStream> {
     this.#cancelDeadline = deadline(this.openTimeout, () => this.#expire());
     this.#openStream(room).catch((error: unknown) => {
       this.#cancelDeadline();
@@ -53,11 +54,11 @@ export class TaskOrigin implements Origin {
     this.#cancelDeadline();
   }
 
-  async #openStream(room: number): Promise<void> {
+  async #openStream(room: Room): Promise<void> {
     for (let pause = FIRST_REDIAL; !this.#expired; pause = Math.min(pause * 2, SLOWEST_REDIAL)) {
       const link = await this.#tryDial();
       if (link?.isOpen && !(this.#expired as boolean)) {
-        this.#opened = link.open(taskRoute(this.source.taskId), {partition: this.partition, room});
+        this.#opened = link.open(taskRoute(this.source.taskId), {partition: this.partition, ...room});
         return this.#stream.resolve(this.#opened);
       }
       await setTimeout(pause, undefined, {ref: false});

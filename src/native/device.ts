@@ -2,7 +2,7 @@ import {totalmem} from 'node:os';
 import {about, ExchangeError, hasCode} from '../errors.js';
 import {invalid, requireInteger} from '../util/arguments.js';
 import {onAbort} from '../util/async.js';
-import {parseSize} from '../util/sizes.js';
+import {GiB, parseSize} from '../util/sizes.js';
 import {awaitNative} from './addon.js';
 import {collectAll} from './collector.js';
 import type {Addon} from './types.js';
@@ -11,6 +11,8 @@ import type {Addon} from './types.js';
 const CHECK_INTERVAL = 250;
 /** Giving a slab back makes the whole device wait, so it is done rarely. */
 const CHECKS_PER_TRIM = 20;
+/** A server's default limit then takes at most an eighth of a device, and has room for several of the largest runs. */
+const SCALE = {bytesForEach: 2 * GiB, most: 8};
 
 /** A GPU. There is one object for each number, whether or not such a device exists. */
 export class Device {
@@ -19,6 +21,7 @@ export class Device {
   static usual = 0;
   readonly #fault = new AbortController();
   #opening: Promise<this> | undefined;
+  #scale = 1;
 
   private constructor(readonly number: number) {}
 
@@ -32,6 +35,11 @@ export class Device {
   /** Rejects with NO_DEVICE and the reason, if there is none. */
   static count(): Promise<number> {
     return awaitNative((native) => native.deviceCount());
+  }
+
+  /** Once it is open: how many times the host's default limits it may hold. A power of two, so that sums stay exact. */
+  get scale(): number {
+    return this.#scale;
   }
 
   /** Rejects with NO_DEVICE and the reason. */
@@ -74,7 +82,9 @@ export class Device {
       pinnedLimit: limitFrom('GPU_EXCHANGE_PINNED_LIMIT') ?? Math.floor(totalmem() / 4),
       exact: process.env.GPU_EXCHANGE_SLABS === 'off',
     };
-    await awaitNative((native) => native.openDevice(this.number, settings));
+    const installed = await awaitNative((native) => native.openDevice(this.number, settings));
+    const scale = Math.min(installed, settings.deviceLimit) / SCALE.bytesForEach;
+    this.#scale = 2 ** Math.floor(Math.log2(Math.min(Math.max(scale, 1), SCALE.most)));
     this.#tendLater(1);
     return this;
   }

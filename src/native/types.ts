@@ -256,7 +256,8 @@ export interface Addon {
   takeFromArena(arena: PeerArenaHandle, offset: number, byteLength: number): number;
 
   deviceCount(): Promise<number>;
-  openDevice(device: number, settings: {deviceLimit: number; pinnedLimit: number; exact: boolean}): Promise<unknown>;
+  /** Resolves to the bytes of memory that it has. */
+  openDevice(device: number, settings: {deviceLimit: number; pinnedLimit: number; exact: boolean}): Promise<number>;
   /** Rejects if the device has failed. */
   tendDevice(device: number, trimPools: boolean): Promise<unknown>;
   startWatcher(onNews: () => void): WatcherHandle;

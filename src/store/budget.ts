@@ -1,4 +1,5 @@
 import {type ExchangeError, failure} from '../errors.js';
+import type {MemoryLimit} from '../native/memory-limit.js';
 import {Deferred, ignore} from '../util/async.js';
 import {publisher} from '../util/diagnostics.js';
 import {KiB, sum} from '../util/sizes.js';
@@ -62,8 +63,11 @@ export class Account {
  * Memory that is only set aside must not fail a write. An output that has no share, or that has stalled, may therefore
  * use the shares of others, which can leave them without. So that the stages can then not deadlock, an output that holds
  * no rows while its reader waits may pass the limit by a little.
+ *
+ * All its amounts are bytes that have been multiplied by their weight in `memory`.
  */
 export class Budget {
+  readonly limit: number;
   readonly #accounts = new Set<Account>();
   readonly #withShare = new Set<Account>();
   readonly #requests = new Set<Request>();
@@ -74,11 +78,12 @@ export class Budget {
   #cancelDenial = ignore;
 
   constructor(
-    readonly limit: number,
+    readonly memory: MemoryLimit,
     private readonly stallTimeout: number,
     private readonly onWait: () => void,
   ) {
-    this.#overdraft = Math.min(Math.ceil(limit / 64), 256 * KiB);
+    this.limit = memory.bytes;
+    this.#overdraft = Math.min(Math.ceil(this.limit / 64), 256 * KiB);
   }
 
   get used(): number {
@@ -242,7 +247,7 @@ export class Budget {
     if (!first) return;
     const deny = (): void => first.account.writer.denied(failure('TIMED_OUT', this.#explainStall(this.stallTimeout)));
     this.#cancelDenial = deadline(this.#stallTime, () => {
-      publishStall(() => ({message: this.#explainStall(this.#stallTime), bufferedBytes: this.#used}));
+      publishStall(() => ({message: this.#explainStall(this.#stallTime), bufferedBytes: Math.ceil(this.#used)}));
       this.#cancelDenial = deadline(this.stallTimeout - this.#stallTime, deny);
     });
   }

@@ -2,6 +2,7 @@ import {asExchangeError, type ExchangeError} from '../errors.js';
 import type {ArenaHandle} from '../native/types.js';
 import {maxTablesFor} from '../stream/limits.js';
 import type {Offer, TakenBody} from '../stream/offer.js';
+import type {RoomOn} from '../stream/room.js';
 import {type Body, gatherBody, PART_WORDS, type SpilledPieces} from '../table/body.js';
 import {overheadBytes} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
@@ -21,7 +22,7 @@ export interface CursorHost {
   /** Where that peer can read a body in place. */
   readonly arena?: ArenaHandle;
   /** The most that a body of several tables may cost its reader. With 0, each piece is a body. */
-  readonly room: number;
+  readonly room: RoomOn;
   /** What the pieces' partition is called, if not what their headers say. */
   readonly partition?: number;
   /** `next()` has something again, after a look at the disk. */
@@ -70,7 +71,7 @@ export class Cursor implements CursorState {
   /** Whether the pieces that have not been offered would fill a good part of a body. */
   get hasEnoughForBody(): boolean {
     const {transit, room} = this.host;
-    return this.bucket.bytes - this.#bytesOffered >= Math.min(transit.bodyBytes(undefined), room) / 2;
+    return this.bucket.bytes - this.#bytesOffered >= Math.min(transit.bodyBytes(undefined), room(undefined)) / 2;
   }
 
   /** The next pieces, if they are known now. Offers must not be taken after `close()`. */
@@ -111,8 +112,8 @@ export class Cursor implements CursorState {
     const {room, transit} = this.host;
     // Headers may have a quarter of the reader's room.
     const limits: CutLimits = {
-      bytes: Math.max(Math.floor(room * 0.75), 1),
-      pieces: Math.min(Math.floor(room / 4 / overheadBytes(this.#shape)), maxTablesFor(this.#shape)),
+      bytes: (device) => Math.max(Math.floor(room(device) * 0.75), 1),
+      pieces: Math.min(Math.floor(room(undefined) / 4 / overheadBytes(this.#shape)), maxTablesFor(this.#shape)),
       bodyBytes: (device) => transit.bodyBytes(device),
     };
     const reading = cutOnDisk(log, bucket, this.#offered, limits);

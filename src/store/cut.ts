@@ -23,7 +23,7 @@ export interface Cut {
 /** A cut has one piece, if there is one, whatever its limits. */
 export interface CutLimits {
   /** The most bytes, and pieces, that the reader would like in a body. */
-  readonly bytes: number;
+  bytes(device: Device | undefined): number;
   readonly pieces: number;
   /** The size up to which pieces are copied together. */
   bodyBytes(device: Device | undefined): number;
@@ -60,8 +60,8 @@ export function cutInMemory(log: RunLog, bucket: Bucket, start: number, limits: 
     if (cut && (isLarge || origin !== cut.origin || device !== cut.device)) break;
     cut ??= {end: start, bytes: 0, pieces: 0, origin, device};
     // A span that is too large is cut into equal parts, so that no scrap of it is left over.
-    const parts = Math.ceil(span.bytes / limits.bytes);
-    const maxBytes = Math.min(limits.bytes, isLarge ? Infinity : bodyBytes);
+    const parts = Math.ceil(span.bytes / limits.bytes(device));
+    const maxBytes = Math.min(limits.bytes(device), isLarge ? Infinity : bodyBytes);
     for (let entry = span.first; entry < span.end; entry++) {
       const size = run.field(entry, Piece.Size);
       const isFull = cut.bytes + size > maxBytes || (parts > 1 && cut.bytes >= span.bytes / parts);
@@ -85,7 +85,7 @@ export function cutOnDisk(log: RunLog, bucket: Bucket, start: number, limits: Cu
 
 /** Adds pieces from disk and then from memory. It looks again after each query, since runs may be spilled meanwhile. */
 async function extend(log: RunLog, bucket: Bucket, cut: Cut, limits: CutLimits): Promise<Cut> {
-  const maxBytes = Math.min(limits.bytes, limits.bodyBytes(undefined));
+  const maxBytes = Math.min(limits.bytes(undefined), limits.bodyBytes(undefined));
   const maxPieces = Math.min(limits.pieces, MAX_SPILLED_PIECES);
   for (;;) {
     const runs = log.onDisk.between(bucket.number, cut.end, bucket.end, MAX_RUNS_IN_QUERY);

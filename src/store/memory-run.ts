@@ -75,7 +75,8 @@ export class MemoryRun {
     readonly origin: Device | undefined,
   ) {
     this.shape = run.shape;
-    this.#adopt(run, (bytes) => countBytes(owner, bytes));
+    const [{device}] = run.blocks;
+    this.#adopt(run, (bytes) => countBytes(owner, bytes, device));
     for (let entry = 0; entry < this.entries; entry++) this.#countBuffered(entry, 1);
   }
 
@@ -96,7 +97,7 @@ export class MemoryRun {
     return this.#isParked;
   }
 
-  /** What it takes from the budget. */
+  /** The bytes that the budget counts for it. */
   get cost(): number {
     if (this.#isParked) return 0;
     return this.#overhead + sum(this.#blocks, ({pieces, block}) => (pieces > 0 ? block.byteLength : 0));
@@ -195,7 +196,8 @@ export class MemoryRun {
 
   /** Copies the pieces that are left into one block in the same memory, and gives up the old ones. */
   compact(): Promise<void> {
-    return this.#moveTo(this.device, (bytes) => countBytes(this.owner, bytes));
+    const {device} = this;
+    return this.#moveTo(device, (bytes) => countBytes(this.owner, bytes, device));
   }
 
   /** Moves the pieces that are left to the host, where `countParked` counts them in place of the budget. */

@@ -1,3 +1,4 @@
+import type {Device} from '../native/device.js';
 import type {Meter, PartitionMeters} from '../stream/stats.js';
 import type {Account} from './budget.js';
 import type {FileSeries} from './spill-space.js';
@@ -16,8 +17,8 @@ export interface Owner {
   joined?(partition: number, tables: number, bytes: number): void;
 }
 
-/** Counts rows that have come into memory, or with a negative amount, that have left it. */
-export function countBytes({meter, account}: Owner, bytes: number): void {
+/** Counts rows that have come onto `device` or the host, or with a negative amount, that have left it. */
+export function countBytes({meter, account}: Owner, bytes: number, device?: Device): void {
   meter.buffer(bytes);
-  account.adjust(bytes);
+  account.adjust(bytes * account.budget.memory.weightOf(device));
 }

@@ -67,6 +67,16 @@ export class RunLog {
     return this.#inMemory.size > 0;
   }
 
+  /** The run that `spillOldest()` would write. */
+  get oldestInMemory(): MemoryRun | undefined {
+    return this.#inMemory.values().next().value;
+  }
+
+  /** Whether some of its runs have been moved from a device to the host. */
+  get hasParkedRuns(): boolean {
+    return [...this.#inMemory.values()].some(({isParked}) => isParked);
+  }
+
   inMemory(number: number): MemoryRun | undefined {
     return this.#inMemory.get(number);
   }

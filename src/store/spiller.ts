@@ -15,6 +15,9 @@ const TICK = 125;
 /** A run is compacted if that gives back this part of its cost; the second is for when a write could only time out. */
 const LEAST_WASTE = {usually: 0.5, whenStalled: 0.05};
 
+/** What runs from a device may take of the host, parked or on their way to disk, as a multiple of the limit. */
+const MOST_ON_HOST = 1.25;
+
 const publishSpill = publisher('spill');
 
 interface Victim {
@@ -113,8 +116,16 @@ export class Spiller {
     }
     // A log's runs go to disk in order, so those before this one go too.
     while (log.inMemory(number)) {
-      const written = await log.spillOldest(this.space);
-      publishSpill(() => ({owner, bytes: written, to: 'disk'}));
+      const next = this.#nextForDisk(log);
+      const written = await next.spillOldest(this.space);
+      publishSpill(() => ({owner: next.owner.label, bytes: written, to: 'disk'}));
     }
+  }
+
+  /** A run on a device goes to disk through the host, where parked runs may have to make room for it first. */
+  #nextForDisk(wanted: RunLog): RunLog {
+    const fits = ({oldestInMemory: run}: RunLog): boolean =>
+      !run?.device || this.#parkedBytes + run.liveBytes <= this.budget.limit * MOST_ON_HOST;
+    return fits(wanted) ? wanted : ([...this.#logs].find((log) => log.hasParkedRuns && fits(log)) ?? wanted);
   }
 }

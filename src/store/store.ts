@@ -1,5 +1,6 @@
 import {tmpdir} from 'node:os';
 import {resolve} from 'node:path';
+import {MemoryLimit} from '../native/memory-limit.js';
 import {invalid, isObject, requireAmount, requireObject, requireText} from '../util/arguments.js';
 import {MiB} from '../util/sizes.js';
 import {Budget} from './budget.js';
@@ -8,7 +9,10 @@ import {PATIENCE, Spiller} from './spiller.js';
 import {Transit} from './transit.js';
 
 export interface ServerOptions {
-  /** The most that the server's outputs hold together; at the limit, writes wait. Default: 256 MiB. */
+  /**
+   * The most that the server's outputs hold together; at the limit, writes wait. Default: 256 MiB, or of tables on a GPU
+   * up to 2 GiB, by its size.
+   */
   memoryLimit?: number;
   /**
    * Where tables go that nobody is reading, once a write waits, and the most bytes that may be there. Default: the
@@ -38,8 +42,7 @@ export class Store {
     );
     this.stallTimeout = requireAmount('stallTimeout', options.stallTimeout ?? 60_000, 1);
     this.budget = new Budget(
-      // Shares of an infinite limit could not be subtracted from it.
-      Math.min(requireAmount('memoryLimit', options.memoryLimit ?? 256 * MiB, 1), Number.MAX_SAFE_INTEGER),
+      MemoryLimit.of('memoryLimit', options.memoryLimit, 256 * MiB),
       // A write is not stalled while spilling has yet to have its turn.
       this.stallTimeout + (spill ? 2 * PATIENCE : 0),
       () => this.spiller.relieve(),

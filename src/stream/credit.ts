@@ -19,7 +19,12 @@ export class Credit {
 
   /** The most that one body should cost, unless it is one table. Several fit, so the next travels while one is read. */
   get room(): number {
-    return Math.min(Math.ceil(this.budget / 4), MAX_BODY_BYTES);
+    return this.roomAt(1);
+  }
+
+  /** The same, in bytes that each count for `weight`. */
+  roomAt(weight: number): number {
+    return Math.min(Math.ceil(this.budget / 4 / weight), MAX_BODY_BYTES);
   }
 
   get spare(): number {

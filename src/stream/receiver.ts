@@ -31,6 +31,8 @@ export interface ReceiverEvents {
   shapeFor(sent: Shape): Shape;
   /** Where a table that was sent from `memory` should arrive: on a device, or else on the host. */
   placeFor(memory: Memory): Device | undefined;
+  /** What a byte on `device` takes from the budget, if not 1. */
+  weightOf?(device: Device | undefined): number;
   /** Every table is in the lane; whatever happens to the producer now no longer matters. */
   completed(): void;
   failed(error: ExchangeError): void;
@@ -48,6 +50,8 @@ interface Incoming extends BodySize {
   readonly memory: Memory;
   /** Whether the producer can send it without the host. */
   readonly direct: boolean;
+  /** What it takes from the budget. */
+  readonly cost: number;
   description?: Description;
   block?: Block;
   opened?: {arrival: Arrival; rows: number; bytes: number};
@@ -88,8 +92,7 @@ export class TableReceiver implements Supplier {
   }
 
   get nextCost(): number | undefined {
-    const next = this.#offered.peek();
-    return next && costOf(next);
+    return this.#offered.peek()?.cost;
   }
 
   get isAwaited(): boolean {
@@ -119,7 +122,7 @@ export class TableReceiver implements Supplier {
     for (const incoming of this.#granted.drain()) {
       incoming.block?.release();
       if (incoming.opened) incoming.opened.arrival.release();
-      else this.#free(incoming.bytes, costOf(incoming));
+      else this.#free(incoming.bytes, incoming.cost);
     }
   }
 
@@ -154,9 +157,19 @@ export class TableReceiver implements Supplier {
       throw protocolError(`a body cannot have ${size.tables} tables`);
     if (this.#offered.size >= MAX_OFFERS) throw protocolError('too many bodies were offered');
     const memory = message.has('device') ? 'device' : 'host';
-    this.#offered.enqueue({...size, seq, shapes, memory, direct: message.has('direct'), description});
+    const direct = message.has('direct');
+    const weight = memory === 'device' && !description ? this.#weightOfDeviceBody(size.bytes, direct) : 1;
+    const cost = costOfBody(shapes.sent, size.bytes * weight + size.metadataBytes, size.tables);
+    this.#offered.enqueue({...size, seq, shapes, memory, direct, cost, description});
     this.#offers++;
     this.credit.request(this);
+  }
+
+  /** One that is staged takes the memory of both hosts on its way, and so counts in full. */
+  #weightOfDeviceBody(bytes: number, direct: boolean): number {
+    const device = this.events.placeFor('device');
+    const avoidsHost = this.stream.carrier.handsOver === true || (direct && canGoDirect(this.stream, device, bytes));
+    return avoidsHost ? (this.events.weightOf?.(device) ?? 1) : 1;
   }
 
   #onBody(message: Message, shapes: Shapes): void {
@@ -212,7 +225,7 @@ export class TableReceiver implements Supplier {
     const {words, bytes} = describeBody(isIdentical ? wanted : sent, {...description, block});
     const {appMetadata, rows} = description;
     const labels = {appMetadata, partition: this.events.isCall ? NO_PARTITION : description.partition};
-    const onRelease = this.#onRelease.bind(this, incoming.bytes, costOf(incoming));
+    const onRelease = this.#onRelease.bind(this, incoming.bytes, incoming.cost);
     incoming.block = undefined;
     if (isIdentical) {
       incoming.opened = {arrival: new BodyArrival(block, words, labels, onRelease), rows, bytes};
@@ -256,10 +269,6 @@ export class TableReceiver implements Supplier {
     this.events.failed(error);
     this.refund();
   }
-}
-
-function costOf({shapes, bytes, tables, metadataBytes}: Incoming): number {
-  return costOfBody(shapes.sent, bytes + metadataBytes, tables);
 }
 
 function requireSeq(message: Message, due: number): number {

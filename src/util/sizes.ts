@@ -1,5 +1,6 @@
 export const KiB = 1024;
 export const MiB = 1024 * KiB;
+export const GiB = 1024 * MiB;
 
 export function sum<T>(items: Iterable<T>, amountOf: (item: T) => number): number {
   let total = 0;

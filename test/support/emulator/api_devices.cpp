@@ -11,6 +11,7 @@
 
 #include "api.hpp"
 #include "controls.hpp"
+#include "memory.hpp"
 
 using namespace gx::emulator;
 
@@ -105,6 +106,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
     *prop = {};
     std::strcpy(prop->name, "emulator");
     prop->major = kMajor;
+    prop->totalGlobalMem = deviceCapacity();
     prop->multiProcessorCount = kMultiprocessors;
   });
 }

@@ -106,6 +106,8 @@ void Allocation::close() {
   open_.assign(open_.size(), false);
 }
 
+size_t deviceCapacity() { return immortal<Heap>().capacity; }
+
 void* allocate(int device, size_t size) {
   Heap& heap = immortal<Heap>();
   const std::scoped_lock lock(heap.mutex);

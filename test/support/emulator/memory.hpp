@@ -55,6 +55,9 @@ struct Location {
   bool onDevice() const { return allocation && allocation->device() != kHost; }
 };
 
+/// The bytes that each device has.
+size_t deviceCapacity();
+
 /// Returns null if the device is full.
 void* allocate(int device, size_t size);
 void release(const void* pointer);
