@@ -10,6 +10,7 @@ export {MemoryKind} from './native/types.js';
 export {Scheme} from './partition/partitioning.js';
 export {sliceOfDeviceTable} from './table/device-table.js';
 export {AS_SLICE} from './table/inputs.js';
+export {Piece, PIECE_WORDS} from './table/run.js';
 export {encodeSchema} from './table/ipc/encode.js';
 export {readIpc} from './table/ipc/read.js';
 export {bytesSource} from './table/ipc/source.js';

@@ -20,8 +20,9 @@ using Lease = std::set<std::shared_ptr<void>>;
 
 template <typename Work>
 Napi::Value numberInBackground(const Napi::CallbackInfo& info, Work work) {
-  return runInBackground(Napi::Object::New(info.Env()), std::move(work),
-                         [](Napi::Env env, auto number) { return Napi::Number::New(env, static_cast<double>(number)); });
+  return runInBackground(Napi::Object::New(info.Env()), std::move(work), [](Napi::Env env, auto number) {
+    return Napi::Number::New(env, static_cast<double>(number));
+  });
 }
 
 Device& deviceOf(const Buffer& buffer) {

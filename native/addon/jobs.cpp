@@ -34,6 +34,7 @@ Placement toPlacement(Napi::Object spec, std::vector<BufferRef>& held) {
   placement.seed = static_cast<uint32_t>(toInteger(spec.Get("seed")));
   placement.keys = toKeys(spec.Get("keys"));
   if (placement.rule == Rule::Range) placement.boundaries = toInputs(spec.Get("boundaries"), held).at(0).table;
+  placement.ties = toVector<std::vector<uint32_t>>(spec.Get("ties"));
   return placement;
 }
 
@@ -60,10 +61,8 @@ HeldJob toJob(Napi::Object spec) {
   for (const BufferRef& block : result.onDevice.blocks) {
     if (block->pool().device() != result.onDevice.device) throw Error("INTERNAL", "an input is in the wrong memory");
   }
-  if (const Napi::Value placement = spec.Get("placement"); placement.IsObject()) {
+  if (const Napi::Value placement = spec.Get("placement"); placement.IsObject())
     job.placement = toPlacement(placement.As<Napi::Object>(), result.boundaries);
-    job.ties = toVector<std::vector<uint32_t>>(placement.As<Napi::Object>().Get("ties"));
-  }
   if (const Napi::Value order = spec.Get("order"); order.IsArray()) job.order = toKeys(order);
   job.picks = toVector<std::vector<uint32_t>>(spec.Get("picks"));
   if (const Napi::Value threads = spec.Get("threads"); threads.IsNumber()) job.threads = toInteger(threads);

@@ -9,6 +9,7 @@
 #include "addon/tables.hpp"
 #include "addon/task.hpp"
 #include "common/simd.hpp"
+#include "partition/cuda/merge.hpp"
 #include "partition/sort.hpp"
 
 namespace gx::addon {
@@ -36,15 +37,26 @@ Napi::Value toNumbers(Napi::Env env, std::span<const int64_t> numbers) {
 Napi::Value isSorted(const Napi::CallbackInfo& info) {
   const auto spec = info[0].As<Napi::Object>();
   return runInBackground(
-      spec, [held = toJob(spec)] { return validateSorted(held.job.inputs, held.job.order); },
+      spec,
+      [held = toJob(spec)]() mutable {
+        return held.onDevice.device == nullptr ? validateSorted(held.job.inputs, held.job.order)
+                                               : validateSorted(held.job, held.onDevice);
+      },
       [](Napi::Env env, bool sorted) { return Napi::Boolean::New(env, sorted); });
 }
 
+Napi::Value fromCut(Napi::Env env, MergeCut cut) {
+  cut.counts.push_back(static_cast<int64_t>(cut.last));
+  return toNumbers(env, cut.counts);
+}
+
 Napi::Value cutForMerge(const Napi::CallbackInfo& info) {
-  const HeldJob held = toJob(info[0].As<Napi::Object>());
-  auto [numbers, last] = cutMerge(held.job.inputs, held.job.order, toInteger(info[1]));
-  numbers.push_back(static_cast<int64_t>(last));
-  return toNumbers(info.Env(), numbers);
+  const auto spec = info[0].As<Napi::Object>();
+  HeldJob held = toJob(spec);
+  const int64_t rows = toInteger(info[1]);
+  if (held.onDevice.device == nullptr) return fromCut(info.Env(), cutMerge(held.job.inputs, held.job.order, rows));
+  return runInBackground(
+      spec, [held = std::move(held), rows]() mutable { return cutMerge(held.job, held.onDevice, rows); }, fromCut);
 }
 
 Napi::Value findEqualRows(const Napi::CallbackInfo& info) {

@@ -36,13 +36,11 @@ struct Job {
   int64_t budgetBytes = kUnlimited;
   Arrangement arrangement;
 
-  // On the CPU only.
-  size_t threads = 1;
-  /// For a Range; see TieBreaker.
-  std::vector<uint32_t> ties;
   /// In place of a placement: keys to sort the rows by, or which rows of the only input to take.
   std::vector<SortKey> order;
   std::vector<uint32_t> picks;
+  /// On the CPU only.
+  size_t threads = 1;
 
   [[nodiscard]] bool isScattered() const { return placement.partitions > 1 && !together; }
 };

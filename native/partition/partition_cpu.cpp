@@ -31,7 +31,7 @@ class Scatter {
     }
     if (job.isScattered()) packer.expect(std::min<size_t>(placed, blocks_.size() * job.placement.partitions));
     picks_ = pool.allocate((placed + (blocks_.size() * BlockSort::kOverrun)) * sizeof(uint16_t));
-    if (!job.ties.empty()) ties_.emplace(job.placement, job.ties);
+    if (!job.placement.ties.empty()) ties_.emplace(job.placement);
   }
 
   void run() {

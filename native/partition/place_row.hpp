@@ -19,16 +19,20 @@ GX_SHARED int compareWithBoundary(const PlacementType& placement, const KeyAt& k
   return order;
 }
 
+/// Sets `isTied`, if it is given, when the row's key equals the boundary below its partition.
 template <int Depth, typename PlacementType, typename ColumnType>
-GX_SHARED uint16_t placeInRange(const PlacementType& placement, const ColumnType& table, int64_t row) {
+GX_SHARED uint16_t placeInRange(const PlacementType& placement, const ColumnType& table, int64_t row,
+                                bool* isTied = nullptr) {
   const auto keyAt = [&](size_t k) { return BasicCell<ColumnType>{&table.children[placement.keys[k].column], row}; };
   int64_t low = 0;
   for (int64_t high = placement.boundaries.length; low < high;) {
     const int64_t middle = (low + high) / 2;
-    if (compareWithBoundary<Depth>(placement, keyAt, middle) < 0) {
+    const int order = compareWithBoundary<Depth>(placement, keyAt, middle);
+    if (order < 0) {
       high = middle;
     } else {
       low = middle + 1;
+      if (order == 0 && isTied != nullptr) *isTied = true;
     }
   }
   return static_cast<uint16_t>(low);

@@ -24,6 +24,8 @@ struct BasicPlacement {
   List<SortKey> keys;
   /// For Range: a table with one column for each key, and one row between each two partitions.
   ColumnType boundaries;
+  /// For Range, unless empty: for each boundary, how many in 2^32 of the rows with its key belong before it.
+  List<uint32_t> ties;
 };
 
 using Placement = BasicPlacement<Column, Vector>;

@@ -1,24 +1,12 @@
 #include "partition/sort_key.hpp"
 
-#include <algorithm>
-#include <limits>
-
 namespace gx {
 namespace {
 
-constexpr uint64_t kTop = std::numeric_limits<uint64_t>::max();
-constexpr uint64_t kSign = uint64_t{1} << 63;
-
 uint64_t decimalKey(Bytes value) {
   const WideDecimal wide(value);
-  if (wide.significantBytes() <= 8) return loadUnaligned<uint64_t>(wide.bytes) ^ kSign;
-  return value.back() >= 0x80 ? 0 : kTop;
-}
-
-uint64_t bytesKey(Bytes value) {
-  uint64_t key = std::min(value.size(), kKeyBytes + 1);
-  for (size_t i = 0; i < std::min(value.size(), kKeyBytes); ++i) key |= uint64_t{value[i]} << (56 - (8 * i));
-  return key;
+  if (wide.significantBytes() <= 8) return loadUnaligned<uint64_t>(wide.bytes) ^ kSignBit;
+  return value.back() >= 0x80 ? 0 : kTopKey;
 }
 
 uint64_t ascendingKey(Cell cell, size_t skipped) {
@@ -27,21 +15,18 @@ uint64_t ascendingKey(Cell cell, size_t skipped) {
   if (column.kind() == Kind::Bits) return column.boolean(cell.row) ? 2 : 1;
   switch (column.layout->meaning) {
     case Meaning::Unsigned: return column.integer(cell.row);
-    case Meaning::Float: {
-      const uint64_t bits = canonicalBits(floatAt(column, cell.row));
-      return (bits & kSign) != 0 ? ~bits : bits | kSign;
-    }
+    case Meaning::Float: return floatKey(floatAt(column, cell.row));
     case Meaning::Decimal: return decimalKey(column.bytes(cell.row));
     case Meaning::Opaque: return bytesKey(column.bytes(cell.row).subspan(skipped));
-    default: return column.integer(cell.row) ^ kSign;
+    default: return column.integer(cell.row) ^ kSignBit;
   }
 }
 
 }  // namespace
 
 uint64_t normalisedKey(Cell cell, const SortKey& order, size_t skipped) {
-  if (cell.isNull()) return order.nullsFirst ? 0 : kTop;
-  return ascendingKey(cell, skipped) ^ (order.descending ? kTop : 0);
+  if (cell.isNull()) return order.nullsFirst ? 0 : kTopKey;
+  return ascendingKey(cell, skipped) ^ (order.descending ? kTopKey : 0);
 }
 
 void makeItems(const Column& column, uint32_t table, Range rows, const SortKey& order, SortItem* items) {
@@ -54,7 +39,7 @@ void makeItems(const Column& column, uint32_t table, Range rows, const SortKey& 
     fill([&](int64_t row) { return normalisedKey(Cell{&column, row}.decoded(), order, 0); });
     return;
   }
-  const uint64_t flipped = kSign ^ (order.descending ? kTop : 0);
+  const uint64_t flipped = kSignBit ^ (order.descending ? kTopKey : 0);
   withOffsetType(layout, [&]<typename Integer>(Integer) {
     fill([flipped, slots = column.slots.data()](int64_t row) { return int64_t{load<Integer>(slots, row)} ^ flipped; });
   });
@@ -62,7 +47,7 @@ void makeItems(const Column& column, uint32_t table, Range rows, const SortKey& 
 
 Doubt doubtOf(uint64_t key, Cell cell, size_t skipped) {
   // Nulls share their key with the most extreme values, and so do nested values and decimals that outgrow it.
-  if (key == 0 || key == kTop) return Doubt::Everything;
+  if (key == 0 || key == kTopKey) return Doubt::Everything;
   const Column& column = *cell.column;
   const bool isString = column.kind() != Kind::Bits && column.layout->meaning == Meaning::Opaque;
   return isString && column.bytes(cell.row).size() > skipped + kKeyBytes ? Doubt::LaterBytes : Doubt::None;

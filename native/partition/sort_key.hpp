@@ -3,14 +3,12 @@
 #include <cstdint>
 #include <span>
 
+#include "partition/key_bits.hpp"
 #include "partition/key_order.hpp"
 #include "partition/radix_sort.hpp"
 
 // Normalised keys: for a value, a 64-bit number whose order is that of the sort, nulls and direction included.
 namespace gx {
-
-/// The bytes of a string that its key has room for, beside its length.
-constexpr size_t kKeyBytes = 7;
 
 /// `cell` is decoded. A string's key is made from what follows its first `skipped` bytes.
 uint64_t normalisedKey(Cell cell, const SortKey& order, size_t skipped);

@@ -1,12 +1,10 @@
-#include <algorithm>
-
 #include "partition/place_row.hpp"
 #include "partition/ties.hpp"
 
 namespace gx {
 
-TieBreaker::TieBreaker(const Placement& placement, std::span<const uint32_t> shares)
-    : placement_(placement), shares_(shares) {
+TieBreaker::TieBreaker(const Placement& placement) : placement_(placement) {
+  const std::vector<uint32_t>& shares = placement.ties;
   if (shares.size() + 1 != placement.partitions) throw Error("INTERNAL", "the ties do not suit the placement");
   for (int64_t row = 0; row < std::ssize(shares); ++row) {
     const auto keyAt = [&](size_t k) { return Cell{&placement.boundaries.children[k], row}; };
@@ -16,16 +14,13 @@ TieBreaker::TieBreaker(const Placement& placement, std::span<const uint32_t> sha
 }
 
 void TieBreaker::apply(const Column& table, Range rows, int64_t rowsBefore, uint16_t* ids) const {
-  // Multiples of the golden ratio spread more evenly than random numbers.
-  constexpr uint32_t kGolden = 0x9E3779B9;
   for (int64_t i = 0; i < rows.count; ++i) {
-    const uint32_t lot = static_cast<uint32_t>(placement_.seed + rowsBefore + i) * kGolden;
+    const uint32_t lot = lotOf(placement_.seed + rowsBefore + i);
     const int64_t boundary = ids[i] - 1;
-    if (boundary < 0 || lot >= shares_[boundary]) continue;
+    if (boundary < 0 || lot >= placement_.ties[boundary]) continue;
     const auto keyAt = [&](size_t k) { return Cell{&table.children[placement_.keys[k].column], rows[i]}; };
     if (compareWithBoundary<kMaxDepth>(placement_, keyAt, boundary) != 0) continue;
-    const auto first = shares_.begin();
-    ids[i] = static_cast<uint16_t>(std::upper_bound(first + firstEqual_[boundary], first + boundary, lot) - first);
+    ids[i] = placeTied(placement_.ties.data(), firstEqual_[boundary], ids[i], lot);
   }
 }
 

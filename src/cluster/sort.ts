@@ -1,6 +1,6 @@
 import {tableFromArrays} from 'apache-arrow';
 import {ExternalSort} from '../exchange/external-sort.js';
-import {bufferBytesOf, Reader, type ReaderSettings, type ReadOptions} from '../exchange/reader.js';
+import {Reader, type ReaderSettings, type ReadOptions} from '../exchange/reader.js';
 import {Spool} from '../exchange/spool.js';
 import {broadcast, Scheme} from '../partition/partitioning.js';
 import {rangesFrom, Sampler, sampleSizeFor} from '../partition/sample.js';
@@ -9,7 +9,6 @@ import type {Store} from '../store/store.js';
 import {InboxStream} from '../stream/table-stream.js';
 import {concat} from '../table/concat.js';
 import {AS_SLICE, asInput, slicesOf, type TableInput, type Tables} from '../table/inputs.js';
-import {copyTo} from '../table/kernel.js';
 import type {PackedTable} from '../table/packed-table.js';
 import {type Packed, sharePacked} from '../table/packed.js';
 import {Shape} from '../table/shape.js';
@@ -91,16 +90,10 @@ export class GroupSort {
   async *#stage(input: Tables): AsyncGenerator<TableInput, void> {
     for await (const slice of slicesOf(input, {trims: true})) {
       if (slice.device) this.result.noteSource('device');
-      const copy = slice.device && (await copyTo(undefined, slice.shape, slice));
-      const onHost = copy ? packedSlice(copy) : slice;
-      try {
-        await this.#spool.add(onHost);
-        await this.#sampler.add(onHost);
-      } finally {
-        copy?.block.release();
-      }
+      await this.#spool.add(slice);
+      await this.#sampler.add(slice);
     }
-    await this.#spool.end();
+    await this.#spool.flush();
     yield tableFromArrays({rows: Float64Array.of(this.#sampler.rows), rate: Float64Array.of(this.#sampler.rate)});
   }
 
@@ -132,7 +125,8 @@ export class GroupSort {
       name: 'rows',
       input: staged(),
       scheme: new Scheme(host.size, 'range', 'rows', (shape) => ranges.placement(shape)),
-      options: {signal: this.options.signal, memory: 'host', bufferBytes: Math.ceil(bufferBytesOf(this.options) / 4)},
+      options: {signal: this.options.signal, memory: this.options.memory},
+      settings: {feeds: {reader: this.result, share: 0.25}},
       signature: this.#signature,
       onSpill: this.#onSpill,
     });
@@ -143,7 +137,7 @@ export class GroupSort {
 
   #sortShare(shuffled: Reader): void {
     const {result, host} = this;
-    const sorter = new ExternalSort(this.order, bufferBytesOf(this.options) * 0.75, () => this.#newSpool());
+    const sorter = new ExternalSort(this.order, result.buffer.part(0.75), () => this.#newSpool());
     async function* arrivals(): AsyncGenerator<Packed, void> {
       const stream = new InboxStream(shuffled);
       result.inbox.agreeOn(Shape.of(await stream.schema()));

@@ -33,7 +33,13 @@ export class Dealer {
   ) {
     const {transit} = host;
     const failed = (error: ExchangeError): void => host.failed(error);
-    this.#cursor = new Cursor(log, log.buckets[0], {transit, peer: log.owner.label, room: () => 0, ready: this.deal, failed});
+    this.#cursor = new Cursor(log, log.buckets[0], {
+      transit,
+      peer: log.owner.label,
+      room: () => 0,
+      ready: this.deal,
+      failed,
+    });
     this.#cursor.isPresent = false;
   }
 

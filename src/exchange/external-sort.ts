@@ -1,42 +1,54 @@
-import {Merge, SORTED_BYTES, type SortedSource} from '../partition/merge.js';
+import type {Device} from '../native/device.js';
+import type {MemoryLimit} from '../native/memory-limit.js';
+import {Merge, type SortedSource} from '../partition/merge.js';
 import {bindOrder, type Order} from '../partition/sort-keys.js';
-import {pack} from '../table/kernel.js';
-import {overheadBytes, type Packed, releaseAll} from '../table/packed.js';
-import {packedSlice} from '../table/slice.js';
+import {sortedBytes, sortedTables} from '../partition/sorted-tables.js';
+import {overheadBytes, type Packed, releaseAll, sharePacked} from '../table/packed.js';
+import {packedSlice, type Slice, subSlice} from '../table/slice.js';
 import {ignore} from '../util/async.js';
 import {MiB} from '../util/sizes.js';
 import type {Spool} from './spool.js';
 
 /** What the kernel needs for each row that it sorts. */
 const ROW_SCRATCH_BYTES = 32;
+/** The range of what one call of the kernel may cost. Only a device's tables are large enough to be split for it. */
+const CALL_BYTES = {leastWhenSplit: 4 * MiB, most: 1024 * MiB};
 
-/** Sorts tables on the host in about `memory` bytes. What does not fit goes into sorted spools, which are then merged. */
+/** Sorts tables where they lie, in about `memory`. What does not fit goes into sorted spools, which are then merged. */
 export class ExternalSort {
   /** Sorted spools by how often they have been merged. Each level has fewer than can be merged at once. */
   readonly #levels: Spool[][] = [];
   readonly #spools = new Set<Spool>();
-  readonly #fanIn: number;
   #held: Packed[] = [];
+  /** The rows of the held tables that have yet to be sorted, and what that will cost. */
+  #unsorted: Slice[] = [];
+  #cost = 0;
+  #device: Device | undefined;
 
   constructor(
     private readonly order: Order,
-    private readonly memory: number,
+    private readonly memory: MemoryLimit,
     private readonly newSpool: () => Spool,
-  ) {
-    this.#fanIn = Math.min(Math.max(Math.floor(memory / SORTED_BYTES), 4), 64);
+  ) {}
+
+  get #room(): number {
+    return this.memory.on(this.#device);
   }
 
-  /** Takes over the tables of `input`, which have one shape. The caller takes over those that are yielded. */
+  get #tableBytes(): number {
+    return sortedBytes(this.#device, this.#room);
+  }
+
+  get #fanIn(): number {
+    // On a device, the steps of the merge take about as much as its sources.
+    const bytesEach = this.#device ? 2 * this.#tableBytes : this.#tableBytes;
+    return Math.min(Math.max(Math.floor(this.#room / bytesEach), 4), 64);
+  }
+
+  /** Takes over the tables of `input`, which have one shape and one memory. The caller takes over those that are yielded. */
   async *sort(input: AsyncIterable<Packed>): AsyncGenerator<Packed, void> {
     try {
-      let cost = 0;
-      for await (const table of input) {
-        this.#held.push(table);
-        cost += 2 * table.block.byteLength + overheadBytes(table.shape) + table.rows * ROW_SCRATCH_BYTES;
-        if (cost < Math.min(this.memory, 1024 * MiB)) continue;
-        await this.#addSpool(this.#sortHeld(), 0);
-        cost = 0;
-      }
+      for await (const table of input) await this.#add(table).finally(() => table.block.release());
       if (this.#levels.length === 0) return yield* this.#sortHeld();
 
       await this.#addSpool(this.#sortHeld(), 0);
@@ -58,12 +70,28 @@ export class ExternalSort {
     for (const spool of this.#spools) spool.close();
   }
 
+  async #add(table: Packed): Promise<void> {
+    const {block, shape, rows} = table;
+    this.#device = block.device;
+    const most = Math.min(this.#room, CALL_BYTES.most);
+    // A device cuts up its result with one more copy.
+    const cost = (block.device ? 3 : 2) * block.byteLength + overheadBytes(shape) + rows * ROW_SCRATCH_BYTES;
+    const parts = block.device ? Math.ceil(cost / Math.max(most, CALL_BYTES.leastWhenSplit)) : 1;
+    for (let done = 0; done < rows;) {
+      const end = Math.min(done + Math.ceil(rows / parts), rows);
+      const own = sharePacked(table);
+      this.#held.push(own);
+      this.#unsorted.push(subSlice(packedSlice(own), done, end));
+      done = end;
+      if ((this.#cost += cost / parts) >= most) await this.#addSpool(this.#sortHeld(), 0);
+    }
+  }
+
   async *#sortHeld(): AsyncGenerator<Packed, void> {
-    const unsorted = this.#held;
-    if (unsorted.length === 0) return;
-    const {shape} = unsorted[0];
-    const options = {order: bindOrder(this.order, shape), pieceBytes: SORTED_BYTES};
-    this.#held = (await pack(shape, unsorted.map(packedSlice), options)).pieces;
+    const [unsorted, slices] = [this.#held, this.#unsorted.splice(0)];
+    if (slices.length === 0) return;
+    this.#cost = 0;
+    this.#held = await sortedTables(slices, bindOrder(this.order, slices[0].shape), this.#tableBytes);
     releaseAll(unsorted);
     for (let piece; (piece = this.#held.shift());) yield piece;
   }
@@ -77,15 +105,19 @@ export class ExternalSort {
   async #spool(tables: AsyncIterable<Packed>): Promise<Spool> {
     const spool = this.newSpool();
     this.#spools.add(spool);
-    for await (const table of tables) await spool.add(packedSlice(table)).finally(() => table.block.release());
-    await spool.end();
+    for await (const table of tables) {
+      await spool.add(packedSlice(table)).finally(() => table.block.release());
+      // On a device the spool would join them into larger tables than a merge has room for.
+      if (table.block.device) await spool.flush();
+    }
+    await spool.flush();
     return spool;
   }
 
   async *#merge(spools: readonly Spool[]): AsyncGenerator<Packed, void> {
     const sources = spools.map((spool) => new SpoolSource(spool));
     try {
-      yield* new Merge(sources, this.order).tables();
+      yield* new Merge(sources, this.order, this.memory).tables();
       for (const spool of spools) this.#spools.delete(spool);
     } finally {
       for (const source of sources) source.close();

@@ -1,5 +1,6 @@
 import {about, asExchangeError, type ExchangeError, failure} from '../errors.js';
 import type {Memory} from '../native/block.js';
+import type {Device} from '../native/device.js';
 import {MemoryLimit} from '../native/memory-limit.js';
 import {Merge} from '../partition/merge.js';
 import {bindOrder, type Order} from '../partition/sort-keys.js';
@@ -33,11 +34,13 @@ export interface ReadOptions {
 
 export interface ReaderSettings {
   mergeBy?: Order;
+  /** The reader that its tables are for, which decides their memory, and the part of whose buffer it has. */
+  feeds?: {reader: Reader; share: number};
   /** Whether a communicator that is closing waits for this reader, because its own sends depend on it. */
   outlastsClose?: boolean;
 }
 
-export function bufferOf(options: ReadOptions): MemoryLimit {
+function bufferOf(options: ReadOptions): MemoryLimit {
   return MemoryLimit.of('bufferBytes', options.bufferBytes, 64 * MiB);
 }
 
@@ -63,19 +66,21 @@ export interface Origin {
 /** Reads the streams of any number of producers into one inbox. The first failure that is not retried fails it all. */
 export class Reader implements Feed {
   readonly inbox = new Inbox();
-  readonly #buffer: MemoryLimit;
+  readonly buffer: MemoryLimit;
   readonly #credit: Credit;
   readonly #receivers: TableReceiver[] = [];
   readonly #target: TargetMemory;
+  readonly #fed: Reader | undefined;
   readonly #mergeBy: Order | undefined;
   readonly #mergeLanes: MergeLane[] = [];
   #incomplete = 0;
   #sealed = false;
   #first: {label: string; partitioning: string} | undefined;
 
-  constructor(node: Communicator, options: ReadOptions, {mergeBy, outlastsClose = false}: ReaderSettings = {}) {
-    this.#buffer = bufferOf(options);
-    this.#credit = new Credit(this.#buffer.bytes);
+  constructor(node: Communicator, options: ReadOptions, {mergeBy, feeds, outlastsClose = false}: ReaderSettings = {}) {
+    this.buffer = feeds ? feeds.reader.buffer.part(feeds.share) : bufferOf(options);
+    this.#fed = feeds?.reader;
+    this.#credit = new Credit(this.buffer.bytes);
     const signal = signalOf(options);
     this.#mergeBy = mergeBy;
     this.#target = new TargetMemory(node, options.memory, (error) => this.fail(error, error));
@@ -104,10 +109,10 @@ export class Reader implements Feed {
     this.#sealed = true;
     if (!this.#mergeBy) return this.#checkComplete();
     if (this.inbox.isOver) return;
-    this.fillWith(new Merge(this.#mergeLanes, this.#mergeBy).tables());
+    this.fillWith(new Merge(this.#mergeLanes, this.#mergeBy, this.buffer).tables());
   }
 
-  /** Yields tables that are made here, on the host, in place of those of origins. */
+  /** Yields tables that are made here in place of those of origins. */
   fillWith(tables: AsyncIterable<Packed>): void {
     fill(this.inbox, tables, () => this.#target.deviceInUse).catch((error: unknown) => this.fail(error));
   }
@@ -131,8 +136,16 @@ export class Reader implements Feed {
     if (!this.inbox.isOver) this.fail(failure('CLOSED', 'the stream was closed before its end'));
   }
 
+  /** Tables that are to be sorted or merged go straight to the memory of the result. */
+  #placeFor(memory: Memory): Device | undefined {
+    const device = this.#target.placeFor(memory);
+    if (this.#fed) return this.#fed.#target.deviceInUse;
+    return this.#mergeBy ? this.#target.deviceInUse : device;
+  }
+
   get #room(): Room {
-    const weight = this.#buffer.weightOf(this.#target.deviceIfSent);
+    // A reader that feeds another does not know yet where its tables will go.
+    const weight = this.buffer.weightOf(this.#fed ? undefined : this.#target.deviceIfSent);
     return {room: this.#credit.room, deviceRoom: weight < 1 ? this.#credit.roomAt(weight) : undefined};
   }
 
@@ -152,9 +165,8 @@ export class Reader implements Feed {
         if (this.#mergeBy) bindOrder(this.#mergeBy, sent);
         return this.inbox.agreeOn(sent);
       },
-      // A merge works on the host, and only its result goes to the device.
-      placeFor: (memory) => (this.#mergeBy ? void this.noteSource(memory) : this.#target.placeFor(memory)),
-      weightOf: (device) => this.#buffer.weightOf(device),
+      placeFor: (memory) => this.#placeFor(memory),
+      weightOf: (device) => this.buffer.weightOf(device),
       completed: () => {
         lane.complete();
         this.#incomplete--;

@@ -164,7 +164,12 @@ export class RunMaker {
     if (!slices[0].device) return made;
     const {blocks} = made.run;
     const largest = largestPieceOf(made.run);
-    this.#skew = largest / Math.max(sum(blocks, ({byteLength}) => byteLength), 1);
+    this.#skew =
+      largest /
+      Math.max(
+        sum(blocks, ({byteLength}) => byteLength),
+        1,
+      );
     // Fewer rows would not help a piece that is large for its dictionary, which does not count among them.
     if (largest <= mostPieceBytes || bytes <= mostPieceBytes) return made;
     for (const block of blocks) block.release();

@@ -6,13 +6,13 @@ import {RunLog} from '../store/run-log.js';
 import type {Store} from '../store/store.js';
 import {Meter} from '../stream/stats.js';
 import {describeBody} from '../table/body.js';
-import type {Packed} from '../table/packed.js';
+import {movePacked, type Packed} from '../table/packed.js';
 import type {Shape} from '../table/shape.js';
 import {conform, type Slice} from '../table/slice.js';
 import {Deferred} from '../util/async.js';
 import {Batcher} from './batcher.js';
 
-/** Rows on the host that are set aside in a store, which spills them when it must, and read back once, in order. */
+/** Rows that are set aside in a store, which spills them when it must, and read back once, in order and in their memory. */
 export class Spool {
   readonly #meter = new Meter();
   readonly #account: Account;
@@ -31,7 +31,7 @@ export class Spool {
       isEmptyWhileReaderWaits: () => false,
       fullest: () => ({bytes: meter.bufferedBytes, description: `${label}, which is sorting`}),
       gatheredBytes: () => this.#batcher?.gatheredBytes ?? 0,
-      flush: () => this.end().catch(fail),
+      flush: () => this.flush().catch(fail),
       denied: fail,
     }));
     this.#log = new RunLog({label, account, meter, files: [], spilled: onSpill}, 1, store.spiller.consider);
@@ -58,14 +58,19 @@ export class Spool {
       hasWaitingReader: () => false,
       failed: this.#fail,
     });
-    await this.#batcher.add(conform(slice, this.#batcher.shape));
+    try {
+      await this.#batcher.add(conform(slice, this.#batcher.shape));
+    } finally {
+      if (slice.device) await this.#batcher.reading;
+    }
   }
 
-  async end(): Promise<void> {
+  /** Rows that are added later go into other tables. */
+  async flush(): Promise<void> {
     await this.#batcher?.flush();
   }
 
-  /** After `end()`: the next table, which is the caller's and no longer counts against the store. */
+  /** After the last `flush()`: the next table, which is the caller's and no longer counts against the store. */
   async next(): Promise<Packed | undefined> {
     this.#throwIfClosed();
     if (this.#cursor.isAtEnd) return void this.close();
@@ -73,7 +78,7 @@ export class Spool {
     const taken = await this.#until(() => offer.take(this.#wake));
     try {
       const body = await taken.body;
-      return describeBody(this.shape as Shape, body).words.table(0, body.block);
+      return await movePacked(describeBody(this.shape as Shape, body).words.table(0, body.block), offer.origin);
     } finally {
       taken.done();
     }

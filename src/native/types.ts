@@ -148,7 +148,7 @@ export interface JobOptions {
   arrangement?: Arrangement;
   /** On the host: where to make the blocks of those buckets that only one peer will read. */
   arenas?: readonly (readonly [bucket: number, arena: ArenaHandle])[];
-  /** On the host, in place of a placement: keys to sort by, or which rows of the only input to take. */
+  /** In place of a placement: keys to sort by, or which rows of the only input to take. */
   order?: readonly NativeKey[];
   picks?: Uint32Array;
 
@@ -284,8 +284,8 @@ export interface Addon {
   packRunNow(job: Job): NativeRun;
   /** Validates the inputs, and tells whether their rows follow the job's `order`, one input after the other. */
   isSorted(job: Job): Promise<boolean>;
-  /** The inputs have passed isSorted(). Gives a count for each, then `last`; see native/partition/sort.hpp. */
-  cutForMerge(job: Job, targetRows: number): Float64Array;
+  /** The inputs have passed isSorted(). Gives a count for each, then `last`; see native/partition/sort.hpp. A device promises them. */
+  cutForMerge(job: Job, targetRows: number): Float64Array | Promise<Float64Array>;
   /** The first and the count of the rows that equal `row`, in an input that we have sorted. */
   findEqualRows(job: Job, row: number): Float64Array;
 

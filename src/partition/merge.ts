@@ -1,18 +1,15 @@
 import {about, failure} from '../errors.js';
-import {awaitNative, callNative} from '../native/addon.js';
+import type {MemoryLimit} from '../native/memory-limit.js';
 import type {NativeKey} from '../native/types.js';
-import {pack, toJob} from '../table/kernel.js';
-import type {Outcome} from '../table/outcome.js';
+import {inspect} from '../table/kernel.js';
 import {type Packed, releaseAll, sharePacked} from '../table/packed.js';
-import {packedSlice, type Slice, subSlice} from '../table/slice.js';
+import {packedSlice, subSlice} from '../table/slice.js';
 import {ignore} from '../util/async.js';
-import {MiB, sum} from '../util/sizes.js';
+import {sum} from '../util/sizes.js';
 import {bindOrder, type Order} from './sort-keys.js';
+import {sortedBytes, sortedTables} from './sorted-tables.js';
 
-/** The size of the tables that sorting and merging make. */
-export const SORTED_BYTES = 1 * MiB;
-
-/** Sorted tables in host memory, which have rows. All the sources of a merge have one shape. */
+/** Sorted tables, which have rows. All the sources of a merge have one shape. */
 export interface SortedSource {
   /** For messages. */
   readonly label: string;
@@ -31,22 +28,27 @@ export interface SortedSource {
 
 /** A step whose rows have been cut from their sources, and are being put in order. */
 interface Step {
-  readonly outcome: Promise<Outcome>;
+  readonly tables: Promise<Packed[]>;
   readonly partition: number;
 }
 
-/** Merges sorted sources a step at a time: as many rows as no later table can come before. */
+/**
+ * Merges sorted sources a step at a time: as many rows as no later table can come before. A step is made on a device if
+ * any of its tables is there.
+ */
 export class Merge {
   /** Of the heads that have been checked. */
   readonly #rowsUsed = new WeakMap<Packed, number>();
   /** The greatest row so far, which no new head may precede. */
-  #floor: {table: Packed; row: Slice} | undefined;
+  #floor: {table: Packed; row: number} | undefined;
   #keys: NativeKey[] | undefined;
   #isOver = false;
 
   constructor(
     private sources: readonly SortedSource[],
     private readonly order: Order,
+    /** Decides the size of a step. */
+    private readonly memory: MemoryLimit,
   ) {}
 
   /** The caller takes over each table. The next step is made while one is finished and read. */
@@ -56,22 +58,23 @@ export class Merge {
     try {
       for (let step; (step = await next);) {
         (next = this.#nextStep()).catch(ignore);
-        ({pieces} = await step.outcome);
+        pieces = await step.tables;
         for (let piece; (piece = pieces.shift());) yield {...piece, partition: step.partition};
       }
     } finally {
       this.#isOver = true;
       releaseAll(pieces);
       this.#floor?.table.block.release();
-      next.then((step) => step?.outcome.then(({pieces: unread}) => releaseAll(unread))).catch(ignore);
+      next.then((step) => step?.tables.then(releaseAll)).catch(ignore);
     }
   }
 
   async #nextStep(): Promise<Step | undefined> {
     while (!this.#isOver && (this.sources = this.sources.filter(({isDone}) => !isDone)).length > 0) {
       const unready = this.sources.findIndex(({head}) => !head || !this.#rowsUsed.has(head));
-      if (unready < 0) return this.#startStep();
-      await this.#prepare(this.sources.slice(unready));
+      if (unready >= 0) await this.#prepare(this.sources.slice(unready));
+      const step = unready < 0 && (await this.#startStep());
+      if (step) return step;
     }
     return undefined;
   }
@@ -89,43 +92,56 @@ export class Merge {
   }
 
   async #check(head: Packed, label: string): Promise<void> {
-    const job = toJob(head.shape, [...(this.#floor ? [this.#floor.row] : []), packedSlice(head)], {order: this.#keys});
+    const floor = this.#floor;
+    const held = [head, ...(floor ? [floor.table] : [])].map((table) => sharePacked(table));
+    const slices = [...(floor ? [subSlice(packedSlice(held[1]), floor.row, floor.row + 1)] : []), packedSlice(held[0])];
     try {
-      if (!(await awaitNative((native) => native.isSorted(job))))
+      if (!(await inspect(head.shape, slices, {order: this.#keys}, (native, job) => native.isSorted(job))))
         throw failure('INVALID_ARGUMENT', 'its rows are not sorted by the keys of mergeBy');
     } catch (error) {
       throw about(label, error);
+    } finally {
+      releaseAll(held);
     }
   }
 
-  #startStep(): Step {
+  /** Gives nothing if a head was replaced while it looked for the cut. */
+  async #startStep(): Promise<Step | undefined> {
     const {sources} = this;
+    const order = this.#keys as NativeKey[];
     const heads = sources.map(({head}) => head as Packed);
-    const rests = heads.map((head) => subSlice(packedSlice(head), this.#rowsUsed.get(head) ?? 0, head.rows));
-    const [{shape}, options] = [heads[0], {order: this.#keys, pieceBytes: SORTED_BYTES}];
-    const rowBytes = sum(rests, ({bytes}) => bytes) / sum(rests, ({rows}) => rows);
-    const targetRows = Math.ceil(SORTED_BYTES / Math.max(rowBytes, 1));
-    const counts = callNative((native) => native.cutForMerge(toJob(shape, rests, options), targetRows));
+    // A source may drop its head at any time.
+    const held = heads.map((head) => sharePacked(head));
+    let tables: Promise<Packed[]> | undefined;
+    try {
+      const rests = held.map((table, i) => subSlice(packedSlice(table), this.#rowsUsed.get(heads[i]) ?? 0, table.rows));
+      const device = rests.find((rest) => rest.device)?.device;
+      const tableBytes = sortedBytes(device, this.memory.on(device));
+      const rowBytes = sum(rests, ({bytes}) => bytes) / sum(rests, ({rows}) => rows);
+      const targetRows = Math.ceil(tableBytes / Math.max(rowBytes, 1));
+      const counts = await inspect(heads[0].shape, rests, {order}, (native, job) =>
+        native.cutForMerge(job, targetRows),
+      );
+      if (this.#isOver || sources.some(({head}, i) => head !== heads[i])) return undefined;
 
-    const last = counts[sources.length];
-    const table = sharePacked(heads[last]);
-    const end = rests[last].first + counts[last];
-    this.#floor?.table.block.release();
-    this.#floor = {table, row: subSlice(packedSlice(table), end - 1, end)};
+      const last = counts[sources.length];
+      this.#floor?.table.block.release();
+      this.#floor = {table: sharePacked(held[last]), row: rests[last].first + counts[last] - 1};
 
-    const used = [...sources.keys()].filter((i) => counts[i] > 0);
-    for (const i of used) sources[i].use();
-    // The kernel has references of its own to the heads from here on.
-    const outcome = pack(
-      shape,
-      used.map((i) => subSlice(rests[i], 0, counts[i])),
-      options,
-    );
-    outcome.catch(ignore);
-    for (const i of used) {
-      this.#rowsUsed.set(heads[i], rests[i].first + counts[i]);
-      if (counts[i] === rests[i].rows) sources[i].next();
+      const used = [...sources.keys()].filter((i) => counts[i] > 0);
+      for (const i of used) sources[i].use();
+      tables = sortedTables(
+        used.map((i) => subSlice(rests[i], 0, counts[i])),
+        order,
+        tableBytes,
+      );
+      for (const i of used) {
+        this.#rowsUsed.set(heads[i], rests[i].first + counts[i]);
+        if (counts[i] === rests[i].rows) sources[i].next();
+      }
+      return {tables, partition: heads[0].partition};
+    } finally {
+      void Promise.allSettled([tables]).then(() => releaseAll(held));
     }
-    return {outcome, partition: heads[0].partition};
   }
 }

@@ -4,7 +4,7 @@ import {Rule} from '../native/types.js';
 import {combine} from '../table/combine.js';
 import {pack, toJob} from '../table/kernel.js';
 import {fieldsOf} from '../table/own-types.js';
-import {type Packed, releaseAll} from '../table/packed.js';
+import {movePacked, type Packed, releaseAll} from '../table/packed.js';
 import {Shape} from '../table/shape.js';
 import {packedSlice, type Slice} from '../table/slice.js';
 import {MiB, sum} from '../util/sizes.js';
@@ -40,7 +40,7 @@ class Picker {
   }
 }
 
-/** An even sample of the keys of rows on the host, however many are still to come. */
+/** An even sample of the keys of rows, however many are still to come. It is kept on the host. */
 export class Sampler {
   rows = 0;
   /** The share of the rows that are in the sample. */
@@ -128,6 +128,10 @@ function withWideIndices(shape: Shape): Shape {
   );
 }
 
+/** The picked rows, on the host. */
 async function take(slice: Slice, picks: Uint32Array): Promise<Packed[]> {
-  return picks.length === 0 ? [] : (await pack(slice.shape, [slice], {picks})).pieces;
+  if (picks.length === 0) return [];
+  const {pieces} = await pack(slice.shape, [slice], {picks});
+  // A device makes only one.
+  return slice.device ? [await movePacked(pieces[0], undefined)] : pieces;
 }

@@ -20,6 +20,10 @@ export type RoomOn = (device: Device | undefined) => number;
 
 export function roomOn(stream: LinkStream, request: Message): RoomOn {
   const room = roomOf(request);
-  const deviceRoom = Math.max(room, request.has('deviceRoom') ? Math.min(request.count('deviceRoom'), MOST_DEVICE_ROOM) : 0);
-  return (device) => (device && (stream.carrier.handsOver || canGoDirect(stream, device, Infinity)) ? deviceRoom : room);
+  const deviceRoom = Math.max(
+    room,
+    request.has('deviceRoom') ? Math.min(request.count('deviceRoom'), MOST_DEVICE_ROOM) : 0,
+  );
+  return (device) =>
+    device && (stream.carrier.handsOver || canGoDirect(stream, device, Infinity)) ? deviceRoom : room;
 }

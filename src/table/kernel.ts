@@ -169,6 +169,34 @@ export async function copyTo(device: Device | undefined, shape: Shape, slice: Sl
   }
 }
 
+/**
+ * Calls `use` with `slices`, which are of packed tables of `shape`, all in one memory: on a device if any of them is. Those
+ * that are elsewhere are copied. The caller must keep the tables until it has settled.
+ */
+export function inOneMemory<T>(
+  shape: Shape,
+  slices: readonly Slice[],
+  use: (slices: readonly Slice[], device: Device | undefined) => Promise<T>,
+): Promise<T> {
+  const device = slices.find((slice) => slice.device)?.device;
+  if (slices.every((slice) => slice.device === device)) return use(slices, device);
+  return withMoved(shape, slices, device, (moved) => use(moved, device));
+}
+
+/** Makes a call that only looks at `slices`; see `inOneMemory()`. */
+export function inspect<T>(
+  shape: Shape,
+  slices: readonly Slice[],
+  options: JobOptions,
+  call: (native: Addon, job: Job) => T | Promise<T>,
+): Promise<T> {
+  return inOneMemory(shape, slices, (together, device) => {
+    const job = {...toJob(shape, together, options), device: device?.number};
+    const start = async (native: Addon): Promise<T> => call(native, job);
+    return device ? device.run(start) : awaitNative(start);
+  });
+}
+
 export function packNow(shape: Shape, slices: readonly Slice[], options: JobOptions): Outcome {
   return outcomeOf(
     shape,

@@ -6,6 +6,7 @@
 #include "common/trace.hpp"
 #include "partition/cuda/place.hpp"
 #include "partition/cuda/scatter.hpp"
+#include "partition/cuda/sort.hpp"
 #include "rows/cuda/validate.hpp"
 #include "rows/flaw.hpp"
 #include "rows/validate.hpp"
@@ -71,7 +72,7 @@ class Attempt {
   }
 
   Level placeRows() {
-    Level rows = Survey::unordered(batch_, *job_.layout, ranges_);
+    Level rows = kernels::arrange(batch_, job_, tables_, Survey::unordered(batch_, *job_.layout, ranges_));
     rows.segments = partitions_;
     rows.bounds = batch_.reserveTotals(partitions_);
     const uint16_t* ids = nullptr;

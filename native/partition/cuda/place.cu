@@ -2,10 +2,14 @@
 
 #include "partition/cuda/place.hpp"
 #include "partition/place_row.hpp"
+#include "partition/ties.hpp"
 
 namespace gx::kernels {
 
-using FlatPlacement = BasicPlacement<FlatColumn, Array>;
+struct FlatPlacement : BasicPlacement<FlatColumn, Array> {
+  /// Null without ties; see TieBreaker.
+  const uint16_t* firstEqual = nullptr;
+};
 
 // One type for each family of rules, so that each kernel has only the registers that its rule needs.
 
@@ -35,7 +39,10 @@ template <int Depth>
 struct InRange {
   __device__ static uint16_t of(const FlatPlacement& placement, const Cells& tables, int64_t position) {
     const FlatCell table = tables[position];
-    return placeInRange<Depth>(placement, *table.column, table.row);
+    bool isTied = false;
+    const uint16_t id = placeInRange<Depth>(placement, *table.column, table.row, &isTied);
+    if (!isTied || placement.firstEqual == nullptr) return id;
+    return placeTied(placement.ties.data(), placement.firstEqual[id - 1], id, lotOf(placement.seed + position));
   }
 };
 
@@ -65,8 +72,16 @@ const uint16_t* placeBy(Batch& batch, const FlatPlacement* placement, const Cell
 }
 
 const uint16_t* place(Batch& batch, const Placement& placement, const Layout& layout, const Cells& tables) {
-  FlatPlacement copy{
-      placement.rule, placement.partitions, placement.seed, {batch.upload(placement.keys), placement.keys.size()}, {}};
+  FlatPlacement copy{{placement.rule,
+                      placement.partitions,
+                      placement.seed,
+                      {batch.upload(placement.keys), placement.keys.size()},
+                      {},
+                      {}}};
+  if (!placement.ties.empty()) {
+    copy.ties = {batch.upload(placement.ties), placement.ties.size()};
+    copy.firstEqual = batch.upload(TieBreaker(placement).firstEqual());
+  }
   int height = 0;
   for (const SortKey& key : placement.keys) height = std::max(height, layout.children[key.column].height);
   if (placement.rule == Rule::Range) {
