@@ -78,7 +78,7 @@ target_compile_definitions(host_code PRIVATE UCXX_ENABLE_CCCL)
 # Machine code serves its whole generation. The PTX is the oldest, so that the driver can compile it for any other.
 set(NVCC_FLAGS -std=c++20 -O3 --extended-lambda --expt-relaxed-constexpr -ccbin "${CMAKE_CXX_COMPILER}"
   -allow-unsupported-compiler -Xcompiler=-fPIC,-fvisibility=hidden "-I${CMAKE_SOURCE_DIR}"
-  -arch=compute_75 -code=sm_75,sm_80,sm_90,sm_100,sm_120,compute_75)
+  -arch=compute_75 -code=sm_75,sm_80,sm_90,sm_100,sm_120,compute_75 -Xfatbin=-compress-all)
 if(CMAKE_COMPILE_WARNING_AS_ERROR)
   list(APPEND NVCC_FLAGS -Werror=all-warnings)
 endif()

@@ -4,7 +4,7 @@ import {readFileSync} from 'node:fs';
 import * as arrow from 'apache-arrow';
 import {Dictionary, Field, FixedSizeBinary, Int32, Int8, List, makeVector, Table, Utf8} from 'apache-arrow';
 import test from 'ava';
-import {concat, ExchangeClient, single} from 'gpu-exchange';
+import {concat, ExchangeClient, PackedTable, single} from 'gpu-exchange';
 import {exchangeFor, until, writeAll} from '../support/helpers/exchange.js';
 import {randomFrom} from '../support/helpers/fake-network.js';
 import {groupFor} from '../support/helpers/group.js';
@@ -38,8 +38,8 @@ async function assertSameOrder(t, group, tables, keys, label) {
   return actual;
 }
 
-async function mergeOf(t, inputs, options) {
-  const exchange = await exchangeFor(t);
+async function mergeOf(t, inputs, options, server) {
+  const exchange = await exchangeFor(t, server);
   const sources = inputs.map((_, i) => exchange.source(`task ${i}`));
   for (const [i, {taskId}] of sources.entries())
     await writeAll(exchange.output({taskId, partitioning: single()}), inputs[i]);
@@ -249,4 +249,12 @@ test.serial('a source that is not sorted fails the merge by name', async (t) => 
   t.is((await loop.next()).value.numRows, 2);
   await task.write(await onDevice(ints([4, 6])));
   await t.throwsAsync(loop.next(), {code: 'INVALID_ARGUMENT', message: /not sorted/});
+});
+
+test.serial("a merge checks a source's offsets before it follows them", async (t) => {
+  const table = await PackedTable.from(tableOf({key: [sequence(500, 1000).map(String), new Utf8()]}));
+  table.toArrow().getChild('key').data[0].valueOffsets[7] = 2 ** 30;
+  // Under this limit the table is large enough to be sent as it is, unread.
+  const client = await mergeOf(t, [await table.toDevice()], {}, {memoryLimit: 16 * KiB});
+  await t.throwsAsync(collect(client), {code: 'CORRUPT_DATA', message: /"task 0".*"key"/});
 });

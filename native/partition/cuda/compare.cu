@@ -1,6 +1,7 @@
 #include "cuda/loops.cuh"
 
 #include "partition/cuda/compare.hpp"
+#include "partition/cuda/compare_cells.cuh"
 
 namespace gx::kernels {
 
@@ -11,8 +12,8 @@ __device__ int compareRows(const KeyedRows& rows, int64_t first, int64_t second)
   int order = 0;
   for (size_t k = 0; order == 0 && k < rows.keys.size(); ++k) {
     const SortKey& key = rows.keys[k];
-    order = compareKeys<Depth>(FlatCell{&a.column->children[key.column], a.row},
-                               FlatCell{&b.column->children[key.column], b.row}, key);
+    order = compareCells<Depth>(FlatCell{&a.column->children[key.column], a.row},
+                                FlatCell{&b.column->children[key.column], b.row}, key);
   }
   return order;
 }

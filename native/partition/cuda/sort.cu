@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "partition/cuda/compare_cells.cuh"
 #include "partition/cuda/sort.hpp"
 #include "partition/key_bits.hpp"
 
@@ -133,7 +134,7 @@ struct MergePairs {
     if (word != from.words[b]) return word < from.words[b];
     // The extremes are shared with nulls and nested values. Any other word has all of a short string.
     if (word != 0 && word != kTopKey && ((word ^ cells.flip()) & 0xff) <= kKeyBytes) return false;
-    return compareKeys<Depth>(cells[from.rowAt(a)], cells[from.rowAt(b)], cells.key) < 0;
+    return compareCells<Depth>(cells[from.rowAt(a)], cells[from.rowAt(b)], cells.key) < 0;
   }
 };
 
