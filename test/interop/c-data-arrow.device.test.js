@@ -68,12 +68,13 @@ test('Arrow C++ imports a view column, whose sizes it reads on the host, and can
 });
 
 test("null strings and lists are exported empty, and a struct's nulls reach its fields", async (t) => {
-  const {Bool, Field, Int32, List, Struct, Utf8} = arrow;
+  const {Bool, Field, Int32, List, Struct, Utf8, Utf8View} = arrow;
   const struct = (name, type) => new Struct([new Field(name, type, true)]);
   const columns = {
     text: [['a', 'hidden', 'c'], new Utf8()],
     flags: [[[true], [false, false], [true, false]], new List(new Field('item', new Bool(), true))],
     point: [[{x: 1}, {x: 2}, {x: 3}], struct('x', new Int32())],
+    viewed: [['a', WORDS[2], `${WORDS[2]}, too`].map((word) => ({word})), struct('word', new Utf8View())],
     deep: [['a', 'b', 'c'].map((word) => ({inner: {word}})), struct('inner', struct('word', new Utf8()))],
   };
   for (const [name, [values, type]] of Object.entries(columns)) {

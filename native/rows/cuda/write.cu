@@ -88,7 +88,9 @@ __device__ inline void writeOffsets(const Task& task, uint8_t* to, Range rows) {
 __device__ inline void writeViews(const Task& task, uint8_t* to, Range rows) {
   forEachUnit(task, [=, cells = task.writer.cells, sizes = task.writer.sizes](int64_t i) {
     const FlatCell cell = cells[rows[i]];
-    const Bytes value = cell.column->bytes(cell.row);
+    Bytes value = cell.column->bytes(cell.row);
+    // A long value that was given no room lies under the null of a struct, and is left out.
+    if (value.size() > ViewSlot::kInline && sizes[rows[i] + 1] == sizes[rows[i]]) value = {};
     const auto size = static_cast<int>(value.size());
     Chunk view;
     view.add(static_cast<uint32_t>(size), 4);
