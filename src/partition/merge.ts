@@ -4,7 +4,6 @@ import type {NativeKey} from '../native/types.js';
 import {inspect} from '../table/kernel.js';
 import {type Packed, releaseAll, sharePacked} from '../table/packed.js';
 import {packedSlice, subSlice} from '../table/slice.js';
-import {ignore} from '../util/async.js';
 import {sum} from '../util/sizes.js';
 import {bindOrder, type Order} from './sort-keys.js';
 import {sortedBytes, sortedTables} from './sorted-tables.js';
@@ -26,12 +25,6 @@ export interface SortedSource {
   next(): void;
 }
 
-/** A step whose rows have been cut from their sources, and are being put in order. */
-interface Step {
-  readonly tables: Promise<Packed[]>;
-  readonly partition: number;
-}
-
 /**
  * Merges sorted sources a step at a time: as many rows as no later table can come before. A step is made on a device if
  * any of its tables is there.
@@ -42,7 +35,6 @@ export class Merge {
   /** The greatest row so far, which no new head may precede. */
   #floor: {table: Packed; row: number} | undefined;
   #keys: NativeKey[] | undefined;
-  #isOver = false;
 
   constructor(
     private sources: readonly SortedSource[],
@@ -51,38 +43,25 @@ export class Merge {
     private readonly memory: MemoryLimit,
   ) {}
 
-  /** The caller takes over each table. The next step is made while one is finished and read. */
+  /** The caller takes over each table. No step is made ahead, since a source that has been used cannot be replaced. */
   async *tables(): AsyncGenerator<Packed, void> {
     let pieces: Packed[] = [];
-    let next = this.#nextStep();
     try {
-      for (let step; (step = await next);) {
-        (next = this.#nextStep()).catch(ignore);
-        pieces = await step.tables;
-        for (let piece; (piece = pieces.shift());) yield {...piece, partition: step.partition};
+      while ((this.sources = this.sources.filter(({isDone}) => !isDone)).length > 0) {
+        const unready = this.sources.findIndex(({head}) => !head || !this.#rowsUsed.has(head));
+        if (unready >= 0) await this.#prepare(this.sources.slice(unready));
+        else pieces = await this.#step();
+        for (let piece; (piece = pieces.shift());) yield piece;
       }
     } finally {
-      this.#isOver = true;
       releaseAll(pieces);
       this.#floor?.table.block.release();
-      next.then((step) => step?.tables.then(releaseAll)).catch(ignore);
     }
-  }
-
-  async #nextStep(): Promise<Step | undefined> {
-    while (!this.#isOver && (this.sources = this.sources.filter(({isDone}) => !isDone)).length > 0) {
-      const unready = this.sources.findIndex(({head}) => !head || !this.#rowsUsed.has(head));
-      if (unready >= 0) await this.#prepare(this.sources.slice(unready));
-      const step = unready < 0 && (await this.#startStep());
-      if (step) return step;
-    }
-    return undefined;
   }
 
   async #prepare(sources: readonly SortedSource[]): Promise<void> {
     for (const source of sources) {
-      if (!source.head && !source.isDone && !this.#isOver) await source.wait();
-      if (this.#isOver) return;
+      if (!source.head && !source.isDone) await source.wait();
       const {head, label} = source;
       if (!head || this.#rowsUsed.has(head)) continue;
       this.#keys ??= bindOrder(this.order, head.shape);
@@ -106,13 +85,12 @@ export class Merge {
   }
 
   /** Gives nothing if a head was replaced while it looked for the cut. */
-  async #startStep(): Promise<Step | undefined> {
+  async #step(): Promise<Packed[]> {
     const {sources} = this;
     const order = this.#keys as NativeKey[];
     const heads = sources.map(({head}) => head as Packed);
     // A source may drop its head at any time.
     const held = heads.map((head) => sharePacked(head));
-    let tables: Promise<Packed[]> | undefined;
     try {
       const rests = held.map((table, i) => subSlice(packedSlice(table), this.#rowsUsed.get(heads[i]) ?? 0, table.rows));
       const device = rests.find((rest) => rest.device)?.device;
@@ -122,7 +100,7 @@ export class Merge {
       const counts = await inspect(heads[0].shape, rests, {order}, (native, job) =>
         native.cutForMerge(job, targetRows),
       );
-      if (this.#isOver || sources.some(({head}, i) => head !== heads[i])) return undefined;
+      if (sources.some(({head}, i) => head !== heads[i])) return [];
 
       const last = counts[sources.length];
       this.#floor?.table.block.release();
@@ -130,7 +108,7 @@ export class Merge {
 
       const used = [...sources.keys()].filter((i) => counts[i] > 0);
       for (const i of used) sources[i].use();
-      tables = sortedTables(
+      const tables = sortedTables(
         used.map((i) => subSlice(rests[i], 0, counts[i])),
         order,
         tableBytes,
@@ -139,9 +117,9 @@ export class Merge {
         this.#rowsUsed.set(heads[i], rests[i].first + counts[i]);
         if (counts[i] === rests[i].rows) sources[i].next();
       }
-      return {tables, partition: heads[0].partition};
+      return (await tables).map((table) => ({...table, partition: heads[0].partition}));
     } finally {
-      void Promise.allSettled([tables]).then(() => releaseAll(held));
+      releaseAll(held);
     }
   }
 }
