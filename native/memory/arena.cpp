@@ -6,6 +6,7 @@
 #include <atomic>
 #include <iterator>
 #include <span>
+#include <unordered_set>
 #include <utility>
 
 #include "memory/host_pool.hpp"
@@ -47,7 +48,7 @@ BufferRef Arena::allocate(size_t size) {
 }
 
 BufferRef Arena::tryAllocate(size_t size) {
-  if (size < ArenaMapping::kLeastBody) return nullptr;
+  if (size < ArenaMapping::kLeastBody || size > kMostAtPeer) return nullptr;
   takeBack();
   const size_t count = (size + kGrain - 1) / kGrain;
   std::unique_lock lock(mutex_);
@@ -90,8 +91,12 @@ std::optional<size_t> Arena::handOver(const BufferRef& body) {
 bool Arena::mayHandOver(size_t size) const {
   takeBack();
   const std::scoped_lock lock(mutex_);
+  // A slice keeps its whole block.
+  std::unordered_set<const Buffer*> blocks;
   size_t atPeer = size;
-  for (const BufferRef& body : handedOver_) atPeer += body->size();
+  for (const BufferRef& body : handedOver_) {
+    if (!body->whole() || blocks.insert(body->whole().get()).second) atPeer += body->capacity();
+  }
   return size >= ArenaMapping::kLeastBody && atPeer <= kMostAtPeer;
 }
 

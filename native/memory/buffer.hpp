@@ -64,6 +64,8 @@ class Buffer {
   [[nodiscard]] Pool& pool() const { return pool_; }
   [[nodiscard]] uint8_t* data() const { return data_; }
   [[nodiscard]] size_t size() const { return size_; }
+  /// What it keeps from its pool.
+  [[nodiscard]] size_t capacity() const { return whole_ ? whole_->capacity_ : capacity_; }
   /// The CUDA allocation that this is cut from, which is not freed while anyone holds this reference.
   [[nodiscard]] const std::shared_ptr<void>& slab() const { return slab_; }
 

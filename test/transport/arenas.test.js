@@ -90,6 +90,16 @@ test.serial(
   },
 );
 
+test.serial("a reader's share counts the pages that small bodies round up to", async (t) => {
+  const [server, client] = [await nodeFor(t, SHM), await nodeFor(t, SHM)];
+  new RpcServer(server, {doGet: () => batches(500, 260 * KiB)});
+  const tables = await collect(new RpcClient(client, server.address).doGet('ticket'));
+  t.is(countOf(tables), 500 * 65 * KiB);
+  const kept = tables.filter(isInArena).length;
+  t.true(kept > 100 && (kept - 1) * 320 * KiB <= 68 * MiB, `${kept}`);
+  for (const table of tables) table.free();
+});
+
 test.serial("an arena's pages take the place of the host pool's, where rows came before their reader", async (t) => {
   const {output, read} = await exchangeFor(t, {...SHM, spill: false});
   const task = output();
