@@ -178,6 +178,9 @@ Outcome partitionAndPack(Job& job, Pool& pool) {
     while (job.budgetBytes != Job::kUnlimited && last.rows.count > 1 &&
            packer.weigh(allRowsOf(last)) > job.budgetBytes) {
       last.rows.count = (last.rows.count + 1) / 2;
+      for (const Column& column : last.table.children) {
+        if (column.isUnchecked) validate(column, {last.rows.end() - 1, 1});
+      }
     }
     outcome.rowsTaken = last.rows.count;
   }

@@ -31,6 +31,7 @@ import {
   toIPCStream,
 } from 'gpu-exchange';
 import {addon} from '../../dist/internals.js';
+import {exchangeFor} from '../support/helpers/exchange.js';
 import {rawVector} from '../support/helpers/keys.js';
 import {collect, idsOf, idsOnly, MiB, numbered, sequence, tableOf, valuesOf} from '../support/helpers/tables.js';
 
@@ -422,6 +423,15 @@ test('a damaged string far into a batch is found before anything follows it, wha
         message: /backwards|outside its data/,
       });
   }
+});
+
+test('a write that is weighed at a damaged offset is CORRUPT_DATA', async (t) => {
+  const rows = 2 ** 18;
+  const valueOffsets = BigInt64Array.from({length: rows + 1}, (_, row) => BigInt(20 * row + (row % 2)));
+  for (let row = rows / 64; row < rows; row += rows / 64) valueOffsets[row] = -(2n ** 63n);
+  const data = makeData({type: new arrow.LargeUtf8(), length: rows, valueOffsets, data: new Uint8Array(20 * rows)});
+  const {output} = await exchangeFor(t, {memoryLimit: 4 * MiB});
+  await t.throwsAsync(output({partitioning: roundRobin(3)}).write(batchOf(data)), {code: 'CORRUPT_DATA'});
 });
 
 test('IPC data that is cut off anywhere is CORRUPT_DATA, and altered data never crashes or hangs', async (t) => {
