@@ -22,7 +22,7 @@ export async function ourTransfer(tableBytes, tables) {
     assert.equal(bytes, tables * tableBytes);
   }
   const {staged} = node.stats().peers[0].deviceBytes;
-  if (staged > 0) console.error('UCX did not offer CUDA IPC, so the tables were staged through the host.');
+  if (staged > 0) console.log('| UCX did not offer CUDA IPC, so the tables were staged through the host |');
   await Promise.all([node.close(), exited]);
   return seconds;
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <array>
@@ -93,6 +94,8 @@ void ProgressThread::openLink(uint32_t id, Settings settings, const Device* devi
     try {
       // UCX learns from it which network cards are near, and needs it to map a peer's memory.
       if (device != nullptr) device->makeCurrent();
+      // Linux would add up to 50 µs to each nap, which is longer than a GPU takes to copy a body.
+      if (device != nullptr) prctl(PR_SET_TIMERSLACK, 1UL);
       auto link = std::make_unique<Link>(id, contextFor(settings), events_);
       watch(epoll_, link->descriptor(), id);
       links_[id] = std::move(link);

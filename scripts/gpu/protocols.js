@@ -1,5 +1,14 @@
 // Reads the tables that UCX prints under UCX_PROTO_INFO=used. Only UCX knows whether a transfer really used CUDA IPC.
 
+/** Only the handshake's trial sends smaller bodies, to learn whether UCX copies those in fragments. */
+const LEAST_BODY = 256 * 1024;
+
+/** Of a range of sizes such as 16K..262143, or 1M..inf. */
+function endOf(range) {
+  const [, digits, unit] = /(\d+)([KMG]?)$/.exec(range) ?? [];
+  return digits ? digits * 1024 ** (unit ? 'KMG'.indexOf(unit) + 1 : 0) : Infinity;
+}
+
 /** The protocols that moved the data of large messages, each with its `operation`, `count`, `method` and `lanes`. */
 export function transfersIn(output) {
   const transfers = [];
@@ -11,9 +20,10 @@ export function transfersIn(output) {
       .map((cell) => cell.trim());
     // A table has two lines of title, of which the second names the operation.
     if (cells.length === 1) [operation] = cells;
-    const [count, , method, lanes] = cells;
+    const [count, range, method, lanes] = cells;
+    if (cells.length !== 4 || endOf(range) < LEAST_BODY) continue;
     // A question mark is a guess at what the other process will do. That one prints what it did.
-    if (cells.length === 4 && count > 0 && /^rendezvous data (send|fetch)/.test(operation) && !method.startsWith('(?)'))
+    if (count > 0 && /^rendezvous data (send|fetch)/.test(operation) && !method.startsWith('(?)'))
       transfers.push({operation, count: Number(count), method, lanes});
   }
   return transfers;

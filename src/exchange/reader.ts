@@ -138,8 +138,8 @@ export class Reader implements Feed {
 
   /** Tables that are to be sorted or merged go straight to the memory of the result. */
   #placeFor(memory: Memory): Device | undefined {
-    const device = this.#target.placeFor(memory);
     if (this.#fed) return this.#fed.#target.deviceInUse;
+    const device = this.#target.placeFor(memory);
     return this.#mergeBy ? this.#target.deviceInUse : device;
   }
 

@@ -123,9 +123,9 @@ export class Block {
     return whenReady(this.id);
   }
 
-  /** Trades this reference for one to memory that nobody else has: a copy, if it is host memory that is shared. */
+  /** Trades this reference for one that keeps no other bytes in memory, and that nobody else can have views of. */
   async intoUnshared(): Promise<Block> {
-    return this.device || !(addon().isShared(this.id) || this.isSlice) ? this : Block.concat([this], undefined);
+    return this.isSlice || (!this.device && addon().isShared(this.id)) ? Block.concat([this], this.device) : this;
   }
 
   /** Trades this reference for the same contents on `device`, or in host memory. */

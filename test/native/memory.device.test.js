@@ -11,6 +11,10 @@ import {exchangeFor, nodeFor, until, writeAll} from '../support/helpers/exchange
 import {start} from '../support/helpers/processes.js';
 import {collect, idsOf, idsOnly, KiB, MiB, numbered, sequence} from '../support/helpers/tables.js';
 
+/** Undefined if the thread has ended, or if the file needs a privilege, as another thread's timer slack does. */
+const aboutThread = (thread, file) => readFile(`/proc/${thread}/${file}`, 'utf8').catch(() => undefined);
+const mayReadSlack = await aboutThread(process.ppid, 'timerslack_ns');
+
 /** What the pool holds once it has given back all that it can. */
 async function trimmed() {
   for (let i = 0; i < 2; i++) await addon().tendDevice(0, true);
@@ -67,10 +71,7 @@ test.serial('the body of a direct transfer that is cut short is held until the p
   },
 );
 
-/** Undefined if the thread has ended, or if the file needs a privilege, as another thread's timer slack does. */
-const aboutThread = (thread, file) => readFile(`/proc/${thread}/${file}`, 'utf8').catch(() => undefined);
-
-((await aboutThread(process.ppid, 'timerslack_ns')) ? test.serial : test.skip)(
+(mayReadSlack ? test.serial : test.skip)(
   'the thread that watches fences has no timer slack, and the event loop keeps its own',
   async (t) => {
     const caller = new Caller();

@@ -31,6 +31,11 @@ test("a rehearsal keeps a log and a summary, and tells from UCX's own report tha
     ['', log, fragments, pipelined, ipc + fragments, ipc].map((text) => usedCudaIpc(transfersIn(text))),
     [false, false, false, false, false, true],
   );
+  const trialIn = (range) => ipc + fragments.replaceAll(/\S+\.\.inf/g, range);
+  t.deepEqual(
+    ['16K..128K', '0..262143', '0..256K'].map((range) => usedCudaIpc(transfersIn(trialIn(range)))),
+    [true, true, false],
+  );
 });
 
 test('steps for which no time is left fail the run, and a bad option is refused', async (t) => {

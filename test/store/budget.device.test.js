@@ -1,5 +1,5 @@
 // What the default limits allow on a GPU, and on the host beside it. One table is written many times, so few bytes move.
-import {cuda, isEmulated, onDevice, onHost} from '../support/helpers/device.js';
+import {cuda, deviceUsage, isEmulated, onDevice, onHost} from '../support/helpers/device.js';
 import {subscribe, unsubscribe} from 'node:diagnostics_channel';
 import {
   Dictionary,
@@ -192,4 +192,18 @@ test('skewed keys make more runs, and no larger tables than the host could hold'
   t.true((await runsOf(skewed)) >= 3);
   await runsOf(even);
   t.is(await runsOf(even), 1);
+});
+
+test('a piece that a reader in the same thread keeps does not keep the rest of its run', async (t) => {
+  const {output, read} = await exchangeFor(t);
+  const before = deviceUsage().inUse;
+  const partitions = sequence(16).map((partition) => read({partition}));
+  const [, kept, ...others] = await Promise.all([
+    writeAll(output({partitioning: roundRobin(16)}), deviceTable),
+    ...partitions.map(collect),
+  ]);
+  for (const table of others.flat()) table.free();
+  t.like(kept, [{memory: 'device', numRows: TABLE / 4 / 16}]);
+  await until(() => deviceUsage().inUse <= before + TABLE / 8);
+  for (const table of kept) table.free();
 });
