@@ -1,4 +1,5 @@
 import {inspect} from 'node:util';
+import {warnOfUnknown} from './util/options.js';
 
 export type ErrorCode =
   | 'INVALID_ARGUMENT'
@@ -34,6 +35,7 @@ export class ExchangeError extends Error {
 
   constructor(message: string, options: {code: ErrorCode; details?: Uint8Array; cause?: unknown}) {
     super(message, options.cause === undefined ? undefined : {cause: options.cause});
+    warnOfUnknown('ExchangeError', options, {code: true, details: true, cause: true});
     this.code = options.code;
     if (options.details) this.details = options.details;
   }

@@ -1,19 +1,21 @@
 import {type ExchangeError, failure, quote} from '../errors.js';
 import {Producer} from '../exchange/producer.js';
-import {Reader, type ReadOptions} from '../exchange/reader.js';
+import {READ_OPTIONS, Reader, type ReadOptions} from '../exchange/reader.js';
+import {giveUp} from '../exchange/undelivered.js';
 import {broadcast, type Partitioning, Scheme, single} from '../partition/partitioning.js';
 import {parseOrder, type SortKey} from '../partition/sort-keys.js';
-import {type ServerOptions, Store} from '../store/store.js';
+import {SERVER_OPTIONS, type ServerOptions, Store} from '../store/store.js';
 import {InboxStream, type TableStream} from '../stream/table-stream.js';
 import type {Tables} from '../table/inputs.js';
-import {Communicator, type CommunicatorOptions} from '../transport/communicator.js';
+import {Communicator, COMMUNICATOR_OPTIONS, type CommunicatorOptions} from '../transport/communicator.js';
 import type {Link} from '../transport/link.js';
 import {requireObject, requireText} from '../util/arguments.js';
-import {ignore, onAbort, type WaitOptions} from '../util/async.js';
+import {ignore, onAbort, WAIT_OPTIONS, type WaitOptions} from '../util/async.js';
 import type {CloseOptions} from '../util/closing.js';
+import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {keepAlive} from '../util/timers.js';
 import {joinRanks} from './join.js';
-import type {MembershipOptions} from './membership.js';
+import {MEMBERSHIP_OPTIONS, type MembershipOptions} from './membership.js';
 import type {Mesh} from './mesh.js';
 import {GroupSort, type Step} from './sort.js';
 
@@ -21,6 +23,14 @@ export type GroupOptions = CommunicatorOptions & ServerOptions & MembershipOptio
 
 /** Across ranks, the nth call with an `id` (or with none) meets the nth with the same. */
 export type CollectiveOptions = ReadOptions & {id?: string};
+
+const GROUP_OPTIONS: OptionNames<GroupOptions> = {
+  ...COMMUNICATOR_OPTIONS,
+  ...SERVER_OPTIONS,
+  ...MEMBERSHIP_OPTIONS,
+  ...WAIT_OPTIONS,
+};
+const COLLECTIVE_OPTIONS: OptionNames<CollectiveOptions> = {...READ_OPTIONS, id: true};
 
 const LEAVING_ROUTE = 'group/leaving';
 
@@ -59,12 +69,15 @@ export class Group {
     Communicator.admit(node, {
       finish: () => this.#finish().then(release),
       force: () =>
-        this.#producers.forEach((producer) => producer.abort('the group was closed before its rows were delivered')),
+        giveUp(this.#producers, 'its time ran out', (producer) =>
+          producer.abort('the group was closed before its rows were delivered'),
+        ),
     });
   }
 
   /** Resolves once every rank has joined. Without a launcher or options, this is a group of one. */
   static async join(options: GroupOptions = {}): Promise<Group> {
+    warnOfUnknown('Group.join()', options, GROUP_OPTIONS);
     const store = new Store(options);
     const {node, rank, mesh} = await joinRanks(options);
     return new Group(node, rank, mesh, store);
@@ -132,6 +145,7 @@ export class Group {
   #call(options: CollectiveOptions, start: (call: Call) => Reader): TableStream {
     requireObject('options', options);
     Communicator.hubOf(this.node);
+    warnOfUnknown("a group's call", options, COLLECTIVE_OPTIONS);
     const id = options.id === undefined ? undefined : requireText('id', options.id);
     const number = (this.#callsMade.get(id) ?? 0) + 1;
     this.#callsMade.set(id, number);

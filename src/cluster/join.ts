@@ -2,8 +2,9 @@ import {randomUUID} from 'node:crypto';
 import {hasCode} from '../errors.js';
 import {Device} from '../native/device.js';
 import {formatAddress, parseAddress} from '../transport/address.js';
-import {Communicator, type CommunicatorOptions} from '../transport/communicator.js';
+import {Communicator, COMMUNICATOR_OPTIONS, type CommunicatorOptions} from '../transport/communicator.js';
 import {signalOf, type WaitOptions} from '../util/async.js';
+import {only} from '../util/options.js';
 import {everyInterface, listeningAs, outwardAddresses} from './interfaces.js';
 import {
   type FileRendezvous,
@@ -30,7 +31,10 @@ export async function joinRanks(given: CommunicatorOptions & MembershipOptions &
   signal?.throwIfAborted();
   const self = resolveMembership(given);
   const rendezvous = self.size > 1 ? await resolveRendezvous(given, self) : undefined;
-  const options = {...given, device: given.device ?? (await deviceFor(self))};
+  const options = {
+    ...only<CommunicatorOptions>(COMMUNICATOR_OPTIONS, given),
+    device: given.device ?? (await deviceFor(self)),
+  };
   const started = performance.now();
 
   const finish = async (node: Communicator, link: () => Promise<Mesh>): Promise<Joined> => {

@@ -6,6 +6,7 @@ import {failure} from '../errors.js';
 import {MAX_PARTITIONS} from '../partition/partitioning.js';
 import {parseAddress, requireHost} from '../transport/address.js';
 import {invalid, requireAmount, requireInteger} from '../util/arguments.js';
+import type {OptionNames} from '../util/options.js';
 import {findLaunch, type Launch, numberFrom} from './launchers.js';
 
 export interface MembershipOptions {
@@ -21,6 +22,13 @@ export interface MembershipOptions {
   /** How long to wait for the other ranks. Default: GPU_EXCHANGE_JOIN_TIMEOUT, else 60,000. */
   joinTimeout?: number;
 }
+
+export const MEMBERSHIP_OPTIONS: OptionNames<MembershipOptions> = {
+  rank: true,
+  size: true,
+  rendezvous: true,
+  joinTimeout: true,
+};
 
 export interface Membership {
   rank: number;

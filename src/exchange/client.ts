@@ -7,7 +7,8 @@ import {normalizeAddress} from '../transport/address.js';
 import {Communicator} from '../transport/communicator.js';
 import type {Hub} from '../transport/hub.js';
 import {invalid, requireAmount, requireInteger, requireObject, requireText} from '../util/arguments.js';
-import {type Origin, Reader, type ReadOptions} from './reader.js';
+import {only, type OptionNames, warnOfUnknown} from '../util/options.js';
+import {type Origin, READ_OPTIONS, Reader, type ReadOptions} from './reader.js';
 import {type Source, TaskOrigin} from './task-origin.js';
 
 export interface SourceOptions extends ReadOptions {
@@ -28,6 +29,18 @@ export interface ClientOptions extends SourceOptions {
   retry?: (error: ExchangeError) => Promise<Source | undefined> | Source | undefined;
 }
 
+const SOURCE_OPTIONS: OptionNames<SourceOptions> = {...READ_OPTIONS, partition: true, openTimeout: true};
+const CLIENT_OPTIONS: OptionNames<ClientOptions> = {...SOURCE_OPTIONS, sources: true, mergeBy: true, retry: true};
+
+/** A source has always passed `mergeBy` and `retry` on to its client, so they are not ignored. */
+const ONE_SOURCE_OPTIONS: OptionNames<Omit<ClientOptions, 'sources'> & Source> = {
+  ...SOURCE_OPTIONS,
+  address: true,
+  taskId: true,
+  mergeBy: true,
+  retry: true,
+};
+
 /** One partition of many tasks, read under one budget: an engine's exchange operator. */
 export class ExchangeClient extends InboxStream implements TableStream {
   readonly #hub: Hub;
@@ -42,6 +55,7 @@ export class ExchangeClient extends InboxStream implements TableStream {
   constructor(node: Communicator, options: ClientOptions) {
     const hub = Communicator.hubOf(node);
     requireObject('options', options);
+    warnOfUnknown('ExchangeClient', options, CLIENT_OPTIONS);
     const mergeBy = options.mergeBy === undefined ? undefined : parseOrder(options.mergeBy);
     if (options.retry !== undefined && typeof options.retry !== 'function')
       throw invalid('retry', 'a function', options.retry);
@@ -105,7 +119,9 @@ export class ExchangeClient extends InboxStream implements TableStream {
 /** One partition of one task. */
 export class ExchangeSource extends InboxStream implements TableStream {
   constructor(node: Communicator, options: SourceOptions & Source) {
-    super(InboxStream.feedOf(new ExchangeClient(node, {...options, sources: [options]})));
+    warnOfUnknown('ExchangeSource', options, ONE_SOURCE_OPTIONS);
+    const forClient = only<ClientOptions>(CLIENT_OPTIONS, {...options, sources: [options]});
+    super(InboxStream.feedOf(new ExchangeClient(node, forClient)));
   }
 }
 

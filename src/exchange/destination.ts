@@ -72,6 +72,11 @@ export class Destination {
     return this.#fate;
   }
 
+  /** Whether it is still to be read to its end, or given up, for the first time. */
+  get isOwed(): boolean {
+    return !this.#fate && !this.#wasDelivered;
+  }
+
   /** The address of its latest reader. */
   get peer(): string | undefined {
     return this.#peer;

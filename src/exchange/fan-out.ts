@@ -107,6 +107,16 @@ export class FanOut implements DestinationHost {
     return this.#unsettled === 0;
   }
 
+  /** Counted down from all the rows, since some may not have been given a partition yet. */
+  get undeliveredRows(): number {
+    const {scheme, readers, meter} = this.options;
+    if (!this.destinations.some(({isOwed}) => isOwed)) return 0;
+    let {rows} = meter.read();
+    for (let p = 0; scheme.spread !== 'all' && p < scheme.count; p++)
+      if (!this.destinations[p % readers].isOwed) rows -= this.#meters.read(p).rows;
+    return Math.max(rows, 0);
+  }
+
   setShape(shape: Shape): void {
     this.shape = shape;
     this.#pumpAll();

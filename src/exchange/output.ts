@@ -1,8 +1,9 @@
 import type {ExchangeStats} from '../stream/stats.js';
 import type {Tables} from '../table/inputs.js';
-import {abortable, signalOf, type WaitOptions} from '../util/async.js';
+import {abortable, onlySignalOf, type WaitOptions} from '../util/async.js';
 import {within} from '../util/timers.js';
 import type {Producer} from './producer.js';
+import {giveUp} from './undelivered.js';
 
 /** One task's rows, partitioned and held for their readers. Made by `ExchangeServer.createOutput()`. */
 export class ExchangeOutput {
@@ -24,17 +25,17 @@ export class ExchangeOutput {
    * output.
    */
   async write(input: Tables, options: WaitOptions = {}): Promise<void> {
-    return this.#producer.write(input, signalOf(options));
+    return this.#producer.write(input, onlySignalOf('write()', options));
   }
 
   /** Marks the end. Waits for earlier writes, but not for readers. */
   async end(options: WaitOptions = {}): Promise<void> {
-    return abortable(this.#producer.end(), signalOf(options));
+    return abortable(this.#producer.end(), onlySignalOf('end()', options));
   }
 
   /** Resolves once every partition was read to its end or given up. Rejects if a reader was lost, or on abort. */
   async delivered(options: WaitOptions = {}): Promise<void> {
-    await within(Infinity, this.#producer.delivered, signalOf(options));
+    await within(Infinity, this.#producer.delivered, onlySignalOf('delivered()', options));
   }
 
   /** Drops the rows. Readers reject with ABORTED and this reason. */
@@ -48,7 +49,8 @@ export class ExchangeOutput {
 
   /** Before `end()`, an abort; after it, nothing. */
   close(): Promise<void> {
-    if (!this.#producer.hasEnded) this.abort('the output was closed before end()');
+    if (!this.#producer.hasEnded)
+      giveUp([this.#producer], 'it came before end()', () => this.abort('the output was closed before end()'));
     return Promise.resolve();
   }
 

@@ -99,6 +99,15 @@ export class Producer {
     return this.#ending !== undefined;
   }
 
+  get label(): string {
+    return this.options.label;
+  }
+
+  /** The rows of the partitions that are still to be read to their end for the first time. */
+  get undeliveredRows(): number {
+    return this.#fanOut.undeliveredRows;
+  }
+
   /** What a reader that comes too late should hear. */
   get refusal(): ExchangeError {
     if (this.#aborted) return this.#aborted.remote;

@@ -16,6 +16,7 @@ import type {Packed} from '../table/packed.js';
 import {Communicator} from '../transport/communicator.js';
 import {givenUp, type LinkStream} from '../transport/link-stream.js';
 import {onAbort, signalOf} from '../util/async.js';
+import type {OptionNames} from '../util/options.js';
 import {MiB} from '../util/sizes.js';
 import {keepAlive} from '../util/timers.js';
 import {TargetMemory} from './target-memory.js';
@@ -31,6 +32,8 @@ export interface ReadOptions {
   /** Gives up the rest, and makes the reader throw the signal's reason. */
   signal?: AbortSignal;
 }
+
+export const READ_OPTIONS: OptionNames<ReadOptions> = {memory: true, bufferBytes: true, signal: true};
 
 export interface ReaderSettings {
   mergeBy?: Order;

@@ -1,17 +1,19 @@
 import type {Schema} from 'apache-arrow';
 import {failure, quote} from '../errors.js';
 import {type Partitioning, Scheme} from '../partition/partitioning.js';
-import {type ServerOptions, Store} from '../store/store.js';
+import {SERVER_OPTIONS, type ServerOptions, Store} from '../store/store.js';
 import {Shape} from '../table/shape.js';
 import {Communicator} from '../transport/communicator.js';
 import type {Routes} from '../transport/routes.js';
 import {requireFlag, requireObject, requireText} from '../util/arguments.js';
 import {ignore, onAbort, signalOf} from '../util/async.js';
 import {type CloseOptions, finishClosing} from '../util/closing.js';
+import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {deadline, keepAlive} from '../util/timers.js';
 import {ExchangeOutput} from './output.js';
 import {Producer} from './producer.js';
 import {taskRoute} from './task-origin.js';
+import {giveUp} from './undelivered.js';
 
 export interface OutputOptions {
   /** Unique on the communicator. It stays taken for ten minutes after the task, so put the attempt in it. */
@@ -24,6 +26,14 @@ export interface OutputOptions {
   /** Aborts the output. */
   signal?: AbortSignal;
 }
+
+const OUTPUT_OPTIONS: OptionNames<OutputOptions> = {
+  taskId: true,
+  partitioning: true,
+  schema: true,
+  retain: true,
+  signal: true,
+};
 
 /** How long a finished task is remembered, so that a late reader hears at once why it gets nothing. */
 const TASK_MEMORY = 600_000;
@@ -38,6 +48,7 @@ export class ExchangeServer {
 
   constructor(node: Communicator, options: ServerOptions = {}) {
     this.#routes = Communicator.hubOf(node).routes;
+    warnOfUnknown('ExchangeServer', options, SERVER_OPTIONS);
     this.#store = new Store(options);
     this.#undo = [keepAlive(), Communicator.admit(node, {finish: () => this.#finish(), force: () => this.#force()})];
   }
@@ -45,6 +56,7 @@ export class ExchangeServer {
   createOutput(options: OutputOptions): ExchangeOutput {
     if (this.#closing) throw failure('CLOSED', 'the server is closed');
     requireObject('options', options);
+    warnOfUnknown('createOutput()', options, OUTPUT_OPTIONS);
     const retain = requireFlag('retain', options.retain);
     const taskId = requireText('taskId', options.taskId);
     const scheme = Scheme.of(options.partitioning);
@@ -111,14 +123,16 @@ export class ExchangeServer {
 
   async #drain(): Promise<void> {
     const producers = [...this.#producers.values()];
-    for (const producer of producers) {
-      if (!producer.hasEnded) producer.abort('the server was closed before end()');
+    const unended = producers.filter(({hasEnded}) => !hasEnded);
+    giveUp(unended, 'it came before end()', (producer) => producer.abort('the server was closed before end()'));
+    for (const producer of producers)
       producer.delivered.then(() => producer.release(failure('ABORTED', 'the server was closed')), ignore);
-    }
     const {stallTimeout} = this.#store;
     const cancel = deadline(stallTimeout, () => {
       const error = failure('TIMED_OUT', `no reader had come ${stallTimeout} ms after the server began to close`);
-      for (const producer of producers) producer.release(error);
+      giveUp(producers, `no reader came within the stallTimeout of ${stallTimeout} ms`, (producer) =>
+        producer.release(error),
+      );
     });
     await Promise.all(producers.map((producer) => producer.finished));
     cancel();
@@ -127,7 +141,8 @@ export class ExchangeServer {
   }
 
   #force(): void {
-    for (const producer of this.#producers.values())
-      producer.abort('the server was closed before its rows were delivered');
+    giveUp(this.#producers.values(), 'its time ran out', (producer) =>
+      producer.abort('the server was closed before its rows were delivered'),
+    );
   }
 }

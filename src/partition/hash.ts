@@ -3,6 +3,7 @@ import {failure} from '../errors.js';
 import {Kind, Meaning, Rule} from '../native/types.js';
 import {type LayoutNode, typeName} from '../table/layout.js';
 import {requireInteger, requireObject, requireOneOf} from '../util/arguments.js';
+import {warnOfUnknown} from '../util/options.js';
 import {columnName, decoded, parseKeys} from './keys.js';
 import {type Partitioning, Scheme} from './partitioning.js';
 
@@ -56,6 +57,7 @@ export function hash(
 ): Partitioning {
   const columns = parseKeys(keys, (key) => ({column: columnName(key)}));
   requireObject('options', options);
+  warnOfUnknown('hash()', options, {algorithm: true, seed: true});
   const name = requireOneOf('algorithm', options.algorithm ?? 'portable', HASH_ALGORITHMS);
   const algorithm = ALGORITHMS[name];
   const seed = requireInteger('seed', options.seed ?? algorithm.seed, -(2 ** 31), 2 ** 32 - 1) >>> 0;

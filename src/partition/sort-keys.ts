@@ -4,6 +4,7 @@ import type {NativeKey} from '../native/types.js';
 import {type LayoutNode, typeName} from '../table/layout.js';
 import type {Shape} from '../table/shape.js';
 import {invalid, isObject} from '../util/arguments.js';
+import {warnOfUnknown} from '../util/options.js';
 import {columnName, parseKeys} from './keys.js';
 
 /** Ascending, with nulls last, unless it says otherwise. Nulls stay last in a descending key too. */
@@ -13,6 +14,7 @@ export type Order = readonly {column: string; descending: boolean; nullsFirst: b
 
 export function parseOrder(keys: readonly SortKey[]): Order {
   return parseKeys(keys, (key) => {
+    if (typeof key !== 'string') warnOfUnknown('a sort key', key, {column: true, descending: true, nullsFirst: true});
     const {column, descending = false, nullsFirst = false} = isObject(key) ? key : {column: key};
     if (typeof descending !== 'boolean' || typeof nullsFirst !== 'boolean')
       throw invalid('descending and nullsFirst', 'booleans', key);

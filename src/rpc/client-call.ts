@@ -1,4 +1,5 @@
 import {about, asExchangeError, type ExchangeError, failure, messageOf, quote} from '../errors.js';
+import {READ_OPTIONS} from '../exchange/reader.js';
 import {roomOf} from '../stream/sender.js';
 import {InboxStream, type TableStream} from '../stream/table-stream.js';
 import {Communicator} from '../transport/communicator.js';
@@ -7,11 +8,15 @@ import type {LinkStream, StreamListener} from '../transport/link-stream.js';
 import {type Fields, type Message, protocolError, unexpected} from '../transport/message.js';
 import {requireAmount} from '../util/arguments.js';
 import {ignore, onAbort, signalOf} from '../util/async.js';
+import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {keepAlive, LONGEST_TIMER} from '../util/timers.js';
 import {Inflow} from './inflow.js';
 import {Outflow} from './outflow.js';
-import type {CallOptions, Messages} from './types.js';
+import type {CallOptions, Messages, PutOptions} from './types.js';
 import {bytesIn, CALLS_ROUTE, decodeError, encodeRequest, type Verb} from './wire.js';
+
+const CALL_OPTIONS: OptionNames<CallOptions> = {...READ_OPTIONS, timeout: true, headers: true};
+const PUT_OPTIONS: OptionNames<PutOptions> = {...CALL_OPTIONS, onAck: true};
 
 /** Where calls go. */
 export interface Callee {
@@ -42,6 +47,7 @@ export class ClientCall implements StreamListener {
     private readonly options: CallOptions,
   ) {
     Communicator.hubOf(callee.node);
+    warnOfUnknown(`${verb}()`, options, verb === 'doPut' ? PUT_OPTIONS : CALL_OPTIONS);
     this.#signal = signalOf(options);
     this.#timeout = requireAmount('timeout', options.timeout ?? Infinity);
     this.#deadline = performance.now() + this.#timeout;

@@ -31,6 +31,11 @@ export class ServerCall implements StreamListener {
     stream.listen(this);
   }
 
+  /** Whether its handler has begun to answer with tables. */
+  get sendsTables(): boolean {
+    return this.#outflow !== undefined;
+  }
+
   /** Resolves once the handler has ended, and its tables have been granted or dropped. Never rejects. */
   async run(handlers: Required<RpcHandlers>): Promise<void> {
     const {verb, name, body} = this.request;

@@ -10,8 +10,10 @@ import type {Routes} from '../transport/routes.js';
 import {invalid, requireInteger, requireObject} from '../util/arguments.js';
 import {Deferred, ignore} from '../util/async.js';
 import {type CloseOptions, finishClosing} from '../util/closing.js';
+import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {MiB} from '../util/sizes.js';
 import {keepAlive} from '../util/timers.js';
+import {warnOnce} from '../util/warnings.js';
 import {ServerCall} from './server-call.js';
 import type {RpcHandlers} from './types.js';
 import {CALLS_ROUTE, decodeRequest, type Request, VERBS} from './wire.js';
@@ -26,6 +28,13 @@ export interface RpcServerOptions {
   /** The most that each such call may have in flight, or received and not yet taken. Default: 64 MiB. */
   bufferBytes?: number;
 }
+
+const RPC_SERVER_OPTIONS: OptionNames<RpcServerOptions> = {
+  concurrency: true,
+  queueLimit: true,
+  memory: true,
+  bufferBytes: true,
+};
 
 /** Of the requests that wait for their turn, since an action's body comes with its request. */
 const MAX_QUEUED_BYTES = 256 * MiB;
@@ -54,6 +63,7 @@ export class RpcServer {
       if (handler !== undefined && typeof handler !== 'function') throw invalid(verb, 'a function', handler);
     }
     requireObject('options', options);
+    warnOfUnknown('RpcServer', options, RPC_SERVER_OPTIONS);
     this.#queue = new PQueue({concurrency: requireLimit('concurrency', options.concurrency ?? 256, 1)});
     this.#queueLimit = requireLimit('queueLimit', options.queueLimit ?? 4096, 0);
     this.#reading = {memory: TargetMemory.check(node, options.memory), bufferBytes: bufferBytesOf(options)};
@@ -152,6 +162,10 @@ export class RpcServer {
   }
 
   #force(): void {
+    const sending = [...this.#calls].filter(({sendsTables}) => sendsTables).length;
+    const lost = `the undelivered rows of ${sending} ${sending === 1 ? 'call' : 'calls'}`;
+    if (sending > 0)
+      warnOnce('GPU_EXCHANGE_UNDELIVERED', `gpu-exchange: close() gave up ${lost}, because its time ran out`);
     for (const call of this.#calls) call.fail(failure('ABORTED', 'the server was closed before the call finished'));
   }
 }

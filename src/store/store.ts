@@ -2,8 +2,10 @@ import {tmpdir} from 'node:os';
 import {resolve} from 'node:path';
 import {MemoryLimit} from '../native/memory-limit.js';
 import {invalid, isObject, requireAmount, requireObject, requireText} from '../util/arguments.js';
+import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {MiB} from '../util/sizes.js';
 import {Budget} from './budget.js';
+import {warnIfUnusable} from './spill-directory.js';
 import {SpillSpace} from './spill-space.js';
 import {PATIENCE, Spiller} from './spiller.js';
 import {Transit} from './transit.js';
@@ -23,6 +25,8 @@ export interface ServerOptions {
   stallTimeout?: number;
 }
 
+export const SERVER_OPTIONS: OptionNames<ServerOptions> = {memoryLimit: true, spill: true, stallTimeout: true};
+
 /** The memory and the disk that the outputs of a server or a group share. */
 export class Store {
   readonly budget: Budget;
@@ -35,6 +39,7 @@ export class Store {
     requireObject('options', options);
     const {spill = {}} = options;
     if (spill !== false && !isObject(spill)) throw invalid('spill', 'false or an object', spill);
+    if (spill) warnOfUnknown('spill', spill, {directory: true, limit: true});
     const {directory = tmpdir(), limit = Infinity} = spill || {};
     this.space = new SpillSpace(
       resolve(requireText('spill.directory', directory)),
@@ -49,5 +54,6 @@ export class Store {
     );
     this.transit = new Transit(this.budget);
     this.spiller = new Spiller(this.budget, spill ? this.space : undefined);
+    if (spill) warnIfUnusable(this.space.directory, spill.directory === undefined);
   }
 }

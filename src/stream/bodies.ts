@@ -4,11 +4,10 @@ import type {Device} from '../native/device.js';
 import type {Body} from '../table/body.js';
 import type {LinkStream} from '../transport/link-stream.js';
 import {ignore} from '../util/async.js';
+import {warnOnce} from '../util/warnings.js';
 
 // How a body gets between device memory and a link. UCX ignores CUDA's streams, so it is given only memory that is
 // ready. Bodies are made ready side by side, so that one's copy overlaps another's transfer, and then go in order.
-
-let hasWarned = false;
 
 /** Whether `stream` can move so many bytes of `device` without the host, if the other side can too. */
 export function canGoDirect({carrier}: LinkStream, device: Device | undefined, bytes: number): boolean {
@@ -20,11 +19,9 @@ export function canGoDirect({carrier}: LinkStream, device: Device | undefined, b
 
 /** A rank takes its GPU by its place on the host, while other libraries go on allocating on GPU 0. */
 function warnOfOtherDevice({number: theirs}: Device, {number: ours}: Device): void {
-  if (hasWarned) return;
-  hasWarned = true;
   const problem = `gpu-exchange sends tables on GPU ${theirs} through the host, because the communicator has GPU ${ours}`;
   const remedy = `Make them on GPU ${ours}, or show each process only its own GPU with CUDA_VISIBLE_DEVICES.`;
-  process.emitWarning(`${problem}. ${remedy}`, {code: 'GPU_EXCHANGE_OTHER_DEVICE'});
+  warnOnce('GPU_EXCHANGE_OTHER_DEVICE', `${problem}. ${remedy}`);
 }
 
 /** Hands blocks to a stream in the order in which they were added. A block that cannot be made ready fails the stream. */

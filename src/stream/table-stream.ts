@@ -2,7 +2,7 @@ import type {Schema} from 'apache-arrow';
 import {afterCollecting} from '../native/collector.js';
 import {handingOver} from '../table/inputs.js';
 import type {PackedTable} from '../table/packed-table.js';
-import {abortable, signalOf, type WaitOptions} from '../util/async.js';
+import {abortable, onlySignalOf, type WaitOptions} from '../util/async.js';
 import type {Inbox} from './inbox.js';
 import type {ExchangeStats} from './stats.js';
 
@@ -36,7 +36,7 @@ export class InboxStream implements TableStream {
   }
 
   async schema(options: WaitOptions = {}): Promise<Schema> {
-    return abortable(this.#feed.inbox.schema, signalOf(options));
+    return abortable(this.#feed.inbox.schema, onlySignalOf('schema()', options));
   }
 
   stats(): ExchangeStats {

@@ -4,6 +4,7 @@ import type {Block, Memory} from '../native/block.js';
 import {afterCollecting} from '../native/collector.js';
 import {Device} from '../native/device.js';
 import {requireAddress, requireObject} from '../util/arguments.js';
+import {warnOfUnknown} from '../util/options.js';
 import {borrow, type Borrowed} from './borrow.js';
 import {combine} from './combine.js';
 import {AS_SLICE, type TableInput, withSlices} from './inputs.js';
@@ -68,6 +69,7 @@ export class PackedTable {
   /** The same rows on a GPU, as a table that is disposed of separately. Default: the one that it is on, else this rank's, else 0. */
   async toDevice(options: {device?: number} = {}): Promise<PackedTable> {
     requireObject('options', options);
+    warnOfUnknown('toDevice()', options, {device: true});
     return this.#movedTo(Device.numbered(options.device ?? this.#live().block.device?.number ?? Device.usual));
   }
 

@@ -1,5 +1,6 @@
 import {Readable} from 'node:stream';
 import {requireOneOf} from '../util/arguments.js';
+import {warnOfUnknown} from '../util/options.js';
 import {pinned, slicesOf, type Tables} from './inputs.js';
 import {FileWriter, type IpcWriter, StreamWriter} from './ipc/writers.js';
 import {Pins} from './pins.js';
@@ -7,6 +8,7 @@ import {Shape} from './shape.js';
 
 /** The rows of `input` as the bytes of an Arrow IPC stream (the default) or file, with the first table's schema. */
 export function toIPCStream(input: Tables, options: {format?: 'stream' | 'file'} = {}): Readable {
+  warnOfUnknown('toIPCStream()', options, {format: true});
   const format = requireOneOf('format', options.format ?? 'stream', ['stream', 'file']);
   const pins = new Pins();
   const chunks = encode(pinned(input, pins), format === 'file' ? FileWriter : StreamWriter);

@@ -4,6 +4,7 @@ import {Device} from '../native/device.js';
 import {invalid, requireAmount, requireInteger, requireObject, requireOneOf, requireText} from '../util/arguments.js';
 import {Deferred} from '../util/async.js';
 import {type CloseOptions, finishClosing} from '../util/closing.js';
+import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {within} from '../util/timers.js';
 import {requireHost} from './address.js';
 import {Hub, type PeerStats} from './hub.js';
@@ -33,6 +34,17 @@ export interface CommunicatorOptions {
   peerTimeout?: number;
 }
 
+export const COMMUNICATOR_OPTIONS: OptionNames<CommunicatorOptions> = {
+  host: true,
+  port: true,
+  advertise: true,
+  secret: true,
+  tls: true,
+  transport: true,
+  device: true,
+  peerTimeout: true,
+};
+
 /** @internal A server or a reader, which must finish before its communicator's links close. */
 export interface Tenant {
   /** Resolves once it has finished in good order, or been forced. */
@@ -58,6 +70,7 @@ export class Communicator {
 
   static async create(options: CommunicatorOptions = {}): Promise<Communicator> {
     requireObject('options', options);
+    warnOfUnknown('Communicator.create()', options, COMMUNICATOR_OPTIONS);
     const transport = requireOneOf('transport', options.transport ?? 'auto', ['auto', 'shm', 'network']);
     if (options.tls !== undefined && transport === 'shm')
       throw invalid('transport', 'auto or network under tls', transport);

@@ -12,6 +12,7 @@ import {
 import {failure, messageOf} from '../errors.js';
 import {isObject} from '../util/arguments.js';
 import {ignore} from '../util/async.js';
+import {warnOfUnknown} from '../util/options.js';
 
 export type TlsOptions = Pick<SecureContextOptions, 'key' | 'cert' | 'ca'>;
 
@@ -26,6 +27,7 @@ export class Credentials {
   readonly #accepting = new Map<string, (session: TLSSocket) => void>();
 
   constructor(options: TlsOptions) {
+    warnOfUnknown('tls', options, {key: true, cert: true, ca: true});
     // No value is shown, since it may be a private key. Without `ca`, Node would trust every public authority.
     for (const name of ['key', 'cert', 'ca'] as const) {
       const value = isObject(options) && options[name];

@@ -1,8 +1,17 @@
 import {invalid, requireObject} from './arguments.js';
+import {type OptionNames, warnOfUnknown} from './options.js';
 
 export interface WaitOptions {
   /** Stops the wait, which then rejects with the signal's reason. */
   signal?: AbortSignal;
+}
+
+export const WAIT_OPTIONS: OptionNames<WaitOptions> = {signal: true};
+
+/** For a method whose only option is the signal. */
+export function onlySignalOf(owner: string, options: WaitOptions): AbortSignal | undefined {
+  warnOfUnknown(owner, options, WAIT_OPTIONS);
+  return signalOf(options);
 }
 
 export function signalOf(options: WaitOptions): AbortSignal | undefined {

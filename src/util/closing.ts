@@ -1,5 +1,6 @@
 import {requireAmount} from './arguments.js';
 import {ignore, signalOf} from './async.js';
+import {warnOfUnknown} from './options.js';
 import {within} from './timers.js';
 
 export interface CloseOptions {
@@ -18,6 +19,7 @@ export async function finishClosing(
   force: () => void,
   options: CloseOptions = {},
 ): Promise<void> {
+  warnOfUnknown('close()', options, {timeout: true, signal: true});
   const signal = signalOf(options);
   const timeout = requireAmount('timeout', options.timeout ?? Infinity);
   const done = finished();

@@ -1,0 +1,20 @@
+import {warnOnce} from '../util/warnings.js';
+import type {Producer} from './producer.js';
+
+/** For a `close()`, which resolves all the same: calls `drop` on each producer, and warns if that has cost any rows. */
+export function giveUp(producers: Iterable<Producer>, why: string, drop: (producer: Producer) => void): void {
+  const labels = new Set<string>();
+  let rows = 0;
+  for (const producer of producers) {
+    const before = producer.undeliveredRows;
+    drop(producer);
+    const lost = before - producer.undeliveredRows;
+    if (lost > 0) labels.add(producer.label);
+    rows += lost;
+  }
+  if (rows === 0) return;
+  const [first] = labels;
+  const owners = labels.size > 1 ? `${first} and ${labels.size - 1} more` : first;
+  const lost = `${rows} undelivered ${rows === 1 ? 'row' : 'rows'} of ${owners}`;
+  warnOnce('GPU_EXCHANGE_UNDELIVERED', `gpu-exchange: close() gave up ${lost}, because ${why}`);
+}
