@@ -1,5 +1,6 @@
 // What the tests and the benchmarks reach for besides the public API. It is not in the package.
 export {adviseOnTransports} from './cli/doctor/findings.js';
+export {Meetings} from './cluster/meetings.js';
 export {RunMaker} from './exchange/run-maker.js';
 export {cSchemaOf} from './interop/c-data/schema.js';
 export {addon, remedyFor} from './native/addon.js';
@@ -18,6 +19,7 @@ export {Shape} from './table/shape.js';
 export {directFrom} from './transport/direct-trial.js';
 export {FrameReader, FrameWriter} from './transport/framing.js';
 export {hostIdentity} from './transport/host.js';
+export {Routes} from './transport/routes.js';
 export {recordHeader, RecordKind, RecordReader} from './transport/tls-records.js';
 export {ucxSettings} from './transport/ucx-settings.js';
 export {Deferred} from './util/async.js';

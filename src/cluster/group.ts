@@ -15,6 +15,7 @@ import type {CloseOptions} from '../util/closing.js';
 import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {keepAlive} from '../util/timers.js';
 import {joinRanks} from './join.js';
+import {type Meeting, type Meetings, STEPS} from './meetings.js';
 import {MEMBERSHIP_OPTIONS, type MembershipOptions} from './membership.js';
 import type {Mesh} from './mesh.js';
 import {GroupSort, type Step} from './sort.js';
@@ -37,6 +38,8 @@ const LEAVING_ROUTE = 'group/leaving';
 interface Call {
   key: string;
   label: string;
+  meeting: Meeting;
+  steps: number;
 }
 
 /** A fixed set of processes, the ranks, that exchange tables with each other. Calls may overlap. */
@@ -48,17 +51,21 @@ export class Group {
   readonly #producers = new Set<Producer>();
   /** The ranks that will make no more calls, and why. */
   readonly #departed = new Map<number, ExchangeError>();
-  readonly #callsMade = new Map<string | undefined, number>();
+  readonly #meetings: Meetings;
+  #callsWithId = 0;
+  #callsWithoutId = 0;
 
   private constructor(
     readonly node: Communicator,
     readonly rank: number,
     {addresses, links}: Mesh,
+    meetings: Meetings,
     store: Store,
   ) {
     this.size = addresses.length;
     this.addresses = Object.freeze([...addresses]);
     this.#links = links;
+    this.#meetings = meetings;
     this.#store = store;
     links.forEach((link, other) => void link.closed.then((error) => this.#onDeparture(other, error)));
     Communicator.hubOf(node).routes.register(LEAVING_ROUTE, (stream, _, link) => {
@@ -79,8 +86,8 @@ export class Group {
   static async join(options: GroupOptions = {}): Promise<Group> {
     warnOfUnknown('Group.join()', options, GROUP_OPTIONS);
     const store = new Store(options);
-    const {node, rank, mesh} = await joinRanks(options);
-    return new Group(node, rank, mesh, store);
+    const {node, rank, mesh, meetings} = await joinRanks(options);
+    return new Group(node, rank, mesh, meetings, store);
   }
 
   /**
@@ -96,7 +103,7 @@ export class Group {
    * about equal, so rows with one key may be on several ranks.
    */
   sort(input: Tables, keys: readonly SortKey[], options: CollectiveOptions = {}): TableStream {
-    return this.#call(options, (call) => {
+    return this.#call(options, STEPS.length, (call) => {
       const {node, rank, size} = this;
       const host = {node, rank, size, store: this.#store, label: call.label, start: this.#start.bind(this, call)};
       return new GroupSort(host, input, parseOrder(keys), options).result;
@@ -132,41 +139,46 @@ export class Group {
   #onDeparture(other: number, reason: ExchangeError): void {
     if (other < 0) return;
     this.#departed.set(other, reason);
+    this.#meetings.depart(other);
     for (const producer of this.#producers) producer.loseAbsent(reason, other);
   }
 
   #exchange(input: Tables, partitioning: Partitioning, options: CollectiveOptions, name?: string): TableStream {
-    return this.#call(options, (call) => {
+    return this.#call(options, 1, (call) => {
       const scheme = Scheme.of(partitioning);
       return this.#start(call, {input, scheme, options, signature: name ?? scheme.signature}).reader;
     });
   }
 
-  #call(options: CollectiveOptions, start: (call: Call) => Reader): TableStream {
+  #call(options: CollectiveOptions, steps: number, start: (call: Call) => Reader): TableStream {
     requireObject('options', options);
     Communicator.hubOf(this.node);
     warnOfUnknown("a group's call", options, COLLECTIVE_OPTIONS);
     const id = options.id === undefined ? undefined : requireText('id', options.id);
-    const number = (this.#callsMade.get(id) ?? 0) + 1;
-    this.#callsMade.set(id, number);
+    const key = id === undefined ? `${++this.#callsWithoutId}` : `${++this.#callsWithId}/${id}`;
     const call = {
-      key: `${number}${id === undefined ? '' : `/${id}`}`,
-      label: `call ${number}${id === undefined ? '' : ` of ${quote(id)}`}`,
+      key,
+      steps,
+      label: `call ${id === undefined ? key : quote(id)}`,
+      meeting: this.#meetings.enter(id, key),
     };
     try {
       return new InboxStream(start(call));
     } catch (error) {
       // The other ranks have made this call all the same, and must not meet our next one in its place.
       const aborted = {signal: AbortSignal.abort(error)};
-      this.#start(call, {input: [], scheme: Scheme.of(single()), options: aborted, signature: ''});
+      this.#start({...call, steps: 1}, {input: [], scheme: Scheme.of(single()), options: aborted, signature: ''});
       throw error;
     }
   }
 
-  #start(call: Call, {input, options, settings, name, onSpill, ...plan}: Step): {reader: Reader; sent: Promise<void>} {
-    const {label} = call;
-    const route = `group/${name ?? 'call'}/${call.key}`;
-    const {routes} = Communicator.hubOf(this.node);
+  #start(
+    call: Call,
+    {input, options, settings, name = 'call', onSpill, ...plan}: Step,
+  ): {reader: Reader; sent: Promise<void>} {
+    const {label, meeting} = call;
+    const route = `group/${name}/${call.key}`;
+    const steps = call.steps > 1 ? call.steps : undefined;
     const reader = new Reader(this.node, options, settings);
     const producer = new Producer({
       ...plan,
@@ -178,13 +190,11 @@ export class Group {
     });
     this.#producers.add(producer);
     const stopListening = onAbort(options.signal, (reason) => producer.abort(reason, reason));
-    routes.register(route, (stream, request) => producer.attach(stream, request));
+    this.#meetings.serve(meeting, name, (stream, request) => producer.attach(stream, request));
     void producer.finished.then(() => {
       stopListening();
       this.#producers.delete(producer);
-      // Numbers are never reused, so only a rank that has yet to hear of an abort can still ask for this route.
-      if (producer.refusal.code === 'ALREADY_EXISTS') routes.unregister(route);
-      else routes.refuse(route, producer.refusal);
+      this.#meetings.refuse(meeting, name, producer.refusal);
     });
 
     for (const [other, reason] of this.#departed) producer.loseAbsent(reason, other);
@@ -192,7 +202,7 @@ export class Group {
       reader.add({
         label: `${label} on rank ${other} at ${link.peer}`,
         context: {peer: link.peer},
-        open: (room) => new Promise((resolve) => resolve(link.open(route, {partition: this.rank, ...room}))),
+        open: (room) => new Promise((resolve) => resolve(link.open(route, {partition: this.rank, steps, ...room}))),
       });
     });
     reader.seal();

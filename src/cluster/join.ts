@@ -6,6 +6,7 @@ import {Communicator, COMMUNICATOR_OPTIONS, type CommunicatorOptions} from '../t
 import {signalOf, type WaitOptions} from '../util/async.js';
 import {only} from '../util/options.js';
 import {everyInterface, listeningAs, outwardAddresses} from './interfaces.js';
+import {Meetings} from './meetings.js';
 import {
   type FileRendezvous,
   type Membership,
@@ -23,6 +24,7 @@ export interface Joined {
   node: Communicator;
   rank: number;
   mesh: Mesh;
+  meetings: Meetings;
 }
 
 /** Finds this process's place among the ranks, and links it to all of them. */
@@ -39,7 +41,8 @@ export async function joinRanks(given: CommunicatorOptions & MembershipOptions &
 
   const finish = async (node: Communicator, link: () => Promise<Mesh>): Promise<Joined> => {
     try {
-      return {node, rank: self.rank, mesh: await link()};
+      const meetings = new Meetings(Communicator.hubOf(node).routes, self.rank, self.size);
+      return {node, rank: self.rank, meetings, mesh: await link()};
     } catch (error) {
       await node.close();
       throw error;

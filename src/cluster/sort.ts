@@ -15,6 +15,7 @@ import {Shape} from '../table/shape.js';
 import {packedSlice, schemaSlice} from '../table/slice.js';
 import type {Communicator} from '../transport/communicator.js';
 import {sum} from '../util/sizes.js';
+import type {StepName} from './meetings.js';
 
 export interface Step {
   input: Tables;
@@ -24,7 +25,7 @@ export interface Step {
   signature: string;
   settings?: ReaderSettings;
   /** Tells the steps of one call apart. The first has none, so that it meets whatever the other ranks have called. */
-  name?: string;
+  name?: StepName;
   onSpill?: (bytes: number) => void;
 }
 
@@ -70,7 +71,7 @@ export class GroupSort {
     return new Spool(this.host.store, this.host.label, this.#onSpill);
   }
 
-  #gather(input: Tables, name?: string): Promise<PackedTable> {
+  #gather(input: Tables, name?: StepName): Promise<PackedTable> {
     const {reader} = this.host.start({
       input,
       name,

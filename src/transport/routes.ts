@@ -22,6 +22,7 @@ export class Routes {
   /** Parked streams whose opener has left, oldest first. They stay, so that a later handler does not wait for it. */
   readonly #abandoned = new Set<Parked>();
   readonly #retirements = new Set<NodeJS.Timeout>();
+  #interceptor: {pattern: RegExp; handler: RouteHandler} | undefined;
   #parkedCount = 0;
   #parkedBytes = 0;
   #sealed: ExchangeError | undefined;
@@ -35,12 +36,17 @@ export class Routes {
     this.#handlers.set(route, handler);
     for (const parked of this.#parked.get(route) ?? []) {
       this.#unpark(parked);
-      this.dispatch(...parked.open);
+      this.deliver(route, ...parked.open);
     }
   }
 
   unregister(route: string): void {
     this.#handlers.delete(route);
+  }
+
+  /** Gives `handler` the streams of all routes that match from now on, for it to `deliver()`. There can be one. */
+  intercept(pattern: RegExp, handler: RouteHandler): void {
+    this.#interceptor = {pattern, handler};
   }
 
   /** Refuses the route's streams with `error` from now on. */
@@ -72,6 +78,16 @@ export class Routes {
   dispatch(stream: LinkStream, request: Message, link: Link): void {
     try {
       const route = request.text('route');
+      if (this.#interceptor?.pattern.test(route)) this.#interceptor.handler(stream, request, link);
+      else this.deliver(route, stream, request, link);
+    } catch (error) {
+      stream.close(asExchangeError(error));
+    }
+  }
+
+  /** Treats the stream as if it had asked for `route`. */
+  deliver(route: string, stream: LinkStream, request: Message, link: Link): void {
+    try {
       const handler = this.#handlers.get(route);
       if (handler) handler(stream, request, link);
       else this.#park({route, open: [stream, request, link]});

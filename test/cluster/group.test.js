@@ -2,9 +2,10 @@ import {writeFileSync} from 'node:fs';
 import {fileURLToPath} from 'node:url';
 import test from 'ava';
 import {broadcast, Group, hash, partition, roundRobin, single} from 'gpu-exchange';
+import {Meetings, Routes} from '../../dist/internals.js';
 import {hasSettled, reasonOf, unusedPort} from '../support/helpers/exchange.js';
 import {groupFor, rendezvousFor} from '../support/helpers/group.js';
-import {cli, fromRoot, start} from '../support/helpers/processes.js';
+import {cli, fromRoot, runProgram, start} from '../support/helpers/processes.js';
 import {collect, idsOf, idsOnly, MiB, numbered, readIds, sequence} from '../support/helpers/tables.js';
 
 const ascending = (ids) => ids.toSorted((a, b) => a - b);
@@ -142,6 +143,50 @@ test('a call that one rank gets wrong fails on the others, and the next calls st
     [0, 1],
   ]);
   await Promise.all([a.close(), b.close()]);
+});
+
+test('a late rank hears what became of each call, and an id that was forgotten can be used again', async (t) => {
+  const ranks = await groupFor(t, 3);
+  const [a, b, late] = ranks;
+  const gather = (group, first) => readIds(group.allGather(numbered(1, first + group.rank), {id: 'again'}));
+  for (const round of sequence(3)) {
+    const signal = AbortSignal.abort(`round ${round}`);
+    await Promise.all([a, b].map((group) => reasonOf(collect(group.sort(numbered(5), ['id'], {id: 'again', signal})))));
+    const ahead = [a, b].map((group) => gather(group, round * 3));
+    // Their calls have reached it once this one has.
+    await Promise.all(ranks.map((group) => group.barrier()));
+    await t.throwsAsync(collect(late.sort(numbered(5), ['id'], {id: 'again'})), {
+      code: 'ABORTED',
+      message: new RegExp(`round ${round}`),
+    });
+    for (const ids of await Promise.all([...ahead, gather(late, round * 3)]))
+      t.deepEqual(ascending(ids), sequence(3, round * 3));
+  }
+  await Promise.all(ranks.map((group) => group.close()));
+});
+
+test('a sort that meets another call leaves nothing for the next sort with its id', async (t) => {
+  const [a, b] = await groupFor(t, 2);
+  const sort = (group) => readIds(group.sort(numbered(2, 2 - group.rank * 2), ['id'], {id: 'x'}));
+  const differing = [sort(a), collect(b.allGather(numbered(1), {id: 'x'}))];
+  await Promise.all(differing.map((call) => t.throwsAsync(call, {code: 'SCHEMA_MISMATCH'})));
+  t.deepEqual((await Promise.all([a, b].map(sort))).flat(), sequence(4));
+  t.throws(() => b.sort(numbered(1), [], {id: 'x'}), {code: 'INVALID_ARGUMENT'});
+  await t.throwsAsync(sort(a), {code: 'ABORTED'});
+  t.deepEqual((await Promise.all([a, b].map(sort))).flat(), sequence(4));
+  await Promise.all([a.close(), b.close()]);
+});
+
+test('calls and their ids are forgotten, whether they succeed, fail, differ, or lack a rank that has left', async (t) => {
+  const {stdout, stderr} = await runProgram('many-calls', {rendezvous: rendezvousFor(t)});
+  t.is(stderr, '');
+  for (const [kind, idsKept] of Object.entries(JSON.parse(stdout))) t.true(idsKept < 0.25, `${kind}: ${idsKept}`);
+});
+
+test('a rank can be only so many calls ahead of another', (t) => {
+  const meetings = new Meetings(new Routes(), 0, 2);
+  for (let i = 0; i < 262_144; i++) meetings.enter(undefined, `${i}`);
+  t.throws(() => meetings.enter('any', '1/any'), {code: 'LIMIT_EXCEEDED', message: /262144 calls ahead/});
 });
 
 test('a killed rank is named by the others, which then close', async (t) => {
