@@ -7,6 +7,7 @@ import {tmpdir} from 'node:os';
 import {dirname, join} from 'node:path';
 import {pathToFileURL} from 'node:url';
 import {promisify} from 'node:util';
+import {buildSync} from 'esbuild';
 import {chosenSteps, root, run} from './lib/run.js';
 
 const SIZE_LIMIT = 30e6;
@@ -58,6 +59,24 @@ async function tryOut({folder, execute}) {
   await execute('node', join(root, 'node_modules/typescript/bin/tsc'));
 }
 
+/** Bundles a program that is installed in the project, as ES modules and as CommonJS. */
+async function tryBundling({folder, execute}) {
+  const elsewhere = mkdtempSync(join(temporary, 'deployed-'));
+  for (const [format, extension] of Object.entries({esm: 'mjs', cjs: 'cjs'})) {
+    const bundle = (place, settings) => {
+      const outfile = join(place, `bundle.${extension}`);
+      const entryPoints = [join(folder, 'bundled.js')];
+      const {warnings} = buildSync({entryPoints, outfile, format, bundle: true, platform: 'node', ...settings});
+      assert.deepEqual(warnings, []);
+      return execute('node', outfile);
+    };
+    const externals = [{external: ['gpu-exchange']}, {packages: 'external'}];
+    const canLoad = format === 'esm' || process.features.require_module;
+    for (const settings of [...(canLoad ? externals : []), {}]) assert.equal(await bundle(folder, settings), '1,2,3\n');
+    assert.match(await bundle(elsewhere), /^UNSUPPORTED: .* bundled .*--external:gpu-exchange\), and install it/);
+  }
+}
+
 const STEPS = {
   async tarball() {
     const pack = ['pack', '--json', '--ignore-scripts', '--pack-destination', temporary];
@@ -76,7 +95,9 @@ const STEPS = {
     const tarball = join(temporary, filename);
     run('node_modules/.bin/publint', ['--strict', tarball], {quiet: true});
     run('node_modules/.bin/attw', [tarball, '--profile', 'esm-only', '--no-definitely-typed'], {quiet: true});
-    await tryOut(await projectWith('tarball', tarball, '--ignore-scripts'));
+    const project = await projectWith('tarball', tarball, '--ignore-scripts');
+    await tryOut(project);
+    await tryBundling(project);
     console.log(`The tarball has ${(size / 1e6).toFixed(1)} MB, and works without build tools.`);
   },
 

@@ -1,7 +1,6 @@
-import {createRequire} from 'node:module';
 import {ExchangeError, failure, messageOf} from '../errors.js';
 import {isObject} from '../util/arguments.js';
-import {packagePath} from '../util/package.js';
+import {packagePath, requireInPackage} from '../util/package.js';
 import {loadOwnUcx, type Preload} from './own-ucx.js';
 import type {Addon} from './types.js';
 
@@ -18,13 +17,12 @@ export function addon(): Addon {
 const path = (name: string): string => packagePath(`build/native/${name}`);
 
 function load(): Addon {
-  const require = createRequire(import.meta.url);
   try {
-    const preload = require(path('preload.node')) as Preload;
+    const preload = requireInPackage(path('preload.node')) as Preload;
     // The addon asks for libucp.so.0 by name, and so gets whichever was loaded first.
     const {GPU_EXCHANGE_UCX: own} = process.env;
     const ucxVersion = own ? loadOwnUcx(preload, own) : preload.load(path('libucx/lib/libucp.so.0'), true);
-    const native = Object.assign(require(path('gpu_exchange.node')) as Addon, {ucxVersion});
+    const native = Object.assign(requireInPackage(path('gpu_exchange.node')) as Addon, {ucxVersion});
     setInterval(() => native.trimPool(), TRIM_INTERVAL).unref();
     return native;
   } catch (cause) {

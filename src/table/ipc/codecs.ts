@@ -1,7 +1,9 @@
 import {setImmediate} from 'node:timers/promises';
 import {CompressionType} from 'apache-arrow';
+import type * as Lz4 from 'lz4-napi';
 import type {ZSTDDecoder} from 'zstddec';
-import {failure} from '../../errors.js';
+import {ExchangeError, failure} from '../../errors.js';
+import {requireInPackage} from '../../util/package.js';
 import {bytesOf} from '../../util/sizes.js';
 import {corrupt} from './source.js';
 
@@ -14,12 +16,12 @@ interface Codec {
 
 let zstd: Promise<ZSTDDecoder> | undefined;
 
-// Imported on first use, which most programs never reach.
+// Loaded on first use, which most programs never reach.
 const CODECS: Partial<Record<CompressionType, Codec>> = {
   [CompressionType.LZ4_FRAME]: {
     maxRatio: 256,
     maxBytes: 2 ** 32,
-    decode: async (bytes) => (await import('lz4-napi')).decompressFrame(bytes),
+    decode: async (bytes) => (requireInPackage('lz4-napi') as typeof Lz4).decompressFrame(bytes),
   },
   [CompressionType.ZSTD]: {
     maxRatio: 32_768,
@@ -54,7 +56,7 @@ export async function decompress(compression: CompressionType, buffer: Uint8Arra
     throw failure('LIMIT_EXCEEDED', `a compressed buffer of ${size} bytes is too large; write smaller batches`);
   }
   const decoded = await codec.decode(bytes, size).catch((cause: unknown) => {
-    throw corrupt('has a buffer that cannot be decompressed', cause);
+    throw cause instanceof ExchangeError ? cause : corrupt('has a buffer that cannot be decompressed', cause);
   });
   if (decoded.length !== size) throw corrupt('has a buffer that does not decompress to its declared length');
   return decoded;
