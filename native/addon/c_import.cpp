@@ -62,20 +62,28 @@ void describeOwn(Napi::Object node, const CArray& array) {
   node["buffers"] = buffers;
 }
 
+/// Children may share a struct, so a few structs can describe an enormous tree. `described` counts the fields so far.
 template <typename Struct>
-Napi::Object describe(Napi::Env env, const Struct* source, int depth = 0) {
+Napi::Object describe(Napi::Env env, const Struct* source, int64_t& described, int depth = 0) {
   require(source != nullptr && source->release != nullptr, "a child that is missing or released");
   require(source->childCount == 0 || (source->childCount > 0 && source->children != nullptr),
           "a damaged list of children");
   if (depth > kMaxDepth) {
     throw Error("LIMIT_EXCEEDED", "the imported fields are nested more than " + std::to_string(kMaxDepth) + " deep");
   }
+  constexpr int64_t kMaxFields = 65'536;
+  if (source->childCount > kMaxFields - described) {
+    throw Error("LIMIT_EXCEEDED",
+                "a schema has more than " + std::to_string(kMaxFields) + " fields, nested ones included");
+  }
+  described += source->childCount;
   Napi::Object node = Napi::Object::New(env);
   describeOwn(node, *source);
   Napi::Array children = Napi::Array::New(env);
-  for (int64_t i = 0; i < source->childCount; ++i) children.Set(i, describe(env, source->children[i], depth + 1));
+  for (int64_t i = 0; i < source->childCount; ++i)
+    children.Set(i, describe(env, source->children[i], described, depth + 1));
   node["children"] = children;
-  if (source->dictionary != nullptr) node["dictionary"] = describe(env, source->dictionary, depth + 1);
+  if (source->dictionary != nullptr) node["dictionary"] = describe(env, source->dictionary, described, depth + 1);
   return node;
 }
 
@@ -93,8 +101,10 @@ Napi::Value takeCStructs(const Napi::CallbackInfo& info) {
 Napi::Value describeCStructs(const Napi::CallbackInfo& info) {
   const auto& [array, schema] = toTaken(info[0]);
   Napi::Object result = Napi::Object::New(info.Env());
-  result["schema"] = describe(info.Env(), &schema);
-  result["array"] = describe(info.Env(), &array.array);
+  int64_t fields = 0;
+  int64_t columns = 0;
+  result["schema"] = describe(info.Env(), &schema, fields);
+  result["array"] = describe(info.Env(), &array.array, columns);
   result["deviceType"] = array.deviceType;
   result["deviceId"] = static_cast<double>(array.deviceId);
   return result;

@@ -1,10 +1,17 @@
 #include "rows/piece.hpp"
 
 #include <algorithm>
+#include <string>
 
 #include "rows/sinks.hpp"
 
 namespace gx {
+namespace {
+
+/// The most that an ArrayBuffer holds on Node 20. src/table/size-limit.ts repeats it.
+constexpr int64_t kMaxTableBytes = int64_t{1} << 32;
+
+}  // namespace
 
 Piece::Piece(const Target& target, uint32_t partition, std::pmr::memory_resource& scratch)
     : target_(&target), extents_(target.nodes.size(), &scratch), sinks_(&scratch) {
@@ -64,6 +71,10 @@ Packed& Piece::layOut() {
   }
 
   packed_.size = target_->layOut(extents_, packed_.header);
+  if (packed_.size > kMaxTableBytes) {
+    throw Error("LIMIT_EXCEEDED", "a table of " + std::to_string(packed_.size) +
+                                      " bytes is larger than the limit of 4 GiB; use smaller tables");
+  }
   return packed_;
 }
 

@@ -37,7 +37,7 @@ class Piece {
   [[nodiscard]] uint32_t partition() const { return packed_.partition; }
   [[nodiscard]] std::span<const Extent> extents() const { return extents_; }
   void reserve(const Selection& selection, std::span<const Extent> needed);
-  /// The table, which the caller must give a block before open().
+  /// The table, which the caller must give a block before open(). Throws if it is too large.
   Packed& layOut();
   /// See Sink for `isCold`.
   void open(bool isCold);

@@ -4,6 +4,7 @@ import {FaultWatch} from '../native/device.js';
 import type {Scheme} from '../partition/partitioning.js';
 import type {Account, Writer} from '../store/budget.js';
 import type {Store} from '../store/store.js';
+import {requireSendable} from '../stream/limits.js';
 import {roomOn} from '../stream/room.js';
 import {type ExchangeStats, Meter} from '../stream/stats.js';
 import {pinned, slicesInMemory, slicesOf, type Tables} from '../table/inputs.js';
@@ -273,6 +274,7 @@ export class Producer {
   }
 
   #start(shape: Shape): Batcher {
+    requireSendable(shape);
     const fanOut = this.#fanOut;
     this.#batcher = new Batcher(shape, this.options.scheme.placement(shape), {
       account: this.#account,

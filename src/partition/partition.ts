@@ -5,6 +5,7 @@ import {type TableInput, withSlices} from '../table/inputs.js';
 import {pack} from '../table/kernel.js';
 import {PackedTable} from '../table/packed-table.js';
 import {sharePacked} from '../table/packed.js';
+import {requireRowsFit} from '../table/size-limit.js';
 import {conform, type Slice} from '../table/slice.js';
 import {type Partitioning, Scheme} from './partitioning.js';
 
@@ -12,13 +13,19 @@ import {type Partitioning, Scheme} from './partitioning.js';
 export function partition(input: TableInput, partitioning: Partitioning): Promise<PackedTable[]> {
   return afterCollecting(async () => {
     const scheme = Scheme.of(partitioning);
-    return withSlices(input, (slices) => split(slices, scheme), {trims: true});
+    return withSlices(input, (slices) => split(slices, scheme), {trims: true, tables: tablesOf(scheme)});
   });
+}
+
+/** How many tables share the rows. The other kinds of partitioning keep them together. */
+function tablesOf({spread, count}: Scheme): number {
+  return spread === 'rows' ? count : 1;
 }
 
 async function split(slices: readonly Slice[], scheme: Scheme): Promise<PackedTable[]> {
   const shape = commonShape(slices);
   const conformed = slices.map((slice) => conform(slice, shape));
+  if (!slices.some(({device}) => device)) requireRowsFit(shape, slices, tablesOf(scheme));
   const placement = scheme.placement(shape);
   if (scheme.spread === 'any') placement.partitions = scheme.count;
 

@@ -5,6 +5,11 @@ import {invalid, requireInteger} from '../util/arguments.js';
 
 export const MAX_PARTITIONS = 65_536;
 
+export function requireFewPartitions(count: number): void {
+  if (count > MAX_PARTITIONS)
+    throw failure('LIMIT_EXCEEDED', `${count} partitions are more than the limit of ${MAX_PARTITIONS}`);
+}
+
 /** Says which partition each row goes to. Holds no state, so one may serve many outputs. */
 export interface Partitioning {
   readonly count: number;
@@ -27,9 +32,7 @@ export class Scheme implements Partitioning {
     readonly spread: Spread,
     private readonly bind?: Bind,
   ) {
-    if (typeof count === 'number' && count > MAX_PARTITIONS) {
-      throw failure('LIMIT_EXCEEDED', `${count} partitions are more than the limit of ${MAX_PARTITIONS}`);
-    }
+    if (typeof count === 'number') requireFewPartitions(count);
     this.count = requireInteger('the partition count', count, 1);
     this.signature = `${description} into ${count}`;
     Object.freeze(this);

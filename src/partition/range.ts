@@ -10,8 +10,9 @@ import {fieldsOf} from '../table/own-types.js';
 import {releaseAll} from '../table/packed.js';
 import {conform, packedSlice, type Slice} from '../table/slice.js';
 import {invalid} from '../util/arguments.js';
+import {sum} from '../util/sizes.js';
 import {decoded} from './keys.js';
-import {type Partitioning, Scheme} from './partitioning.js';
+import {type Partitioning, requireFewPartitions, Scheme} from './partitioning.js';
 import {type Order, parseOrder, requireOrdered, type SortKey} from './sort-keys.js';
 
 /**
@@ -27,6 +28,7 @@ export function range(keys: readonly SortKey[], boundaries: RecordBatch | Table)
 
 /** @internal */
 export function rangeOf(sortKeys: Order, slices: readonly Slice[]): Scheme {
+  requireFewPartitions(sum(slices, ({rows}) => rows) + 1);
   const shape = commonShape(slices);
   const order = sortKeys.map(({column}) => shape.columnIndex(column));
 

@@ -1,7 +1,7 @@
 import type {Schema} from 'apache-arrow';
 import {failure} from '../errors.js';
 import {type ArenaHandle, DictionaryMode} from '../native/types.js';
-import {MAX_APP_METADATA_BYTES} from '../stream/limits.js';
+import {MAX_APP_METADATA_BYTES, requireSendable} from '../stream/limits.js';
 import {combine, keep} from '../table/combine.js';
 import {isTableInput, pinned, type TableInput, withSlices} from '../table/inputs.js';
 import {packTogether} from '../table/kernel.js';
@@ -9,6 +9,7 @@ import {PackedTable} from '../table/packed-table.js';
 import type {Packed} from '../table/packed.js';
 import type {Pins} from '../table/pins.js';
 import {Shape} from '../table/shape.js';
+import {requireRowsFit} from '../table/size-limit.js';
 import {conform, type Slice} from '../table/slice.js';
 import {invalid, isObject} from '../util/arguments.js';
 import {MiB} from '../util/sizes.js';
@@ -78,6 +79,9 @@ export function unwrap(item: unknown): Unwrapped {
 }
 
 function packSlices(slices: Slice[], shape: Shape | undefined, arena: ArenaHandle | undefined): Promise<Packed> {
+  if (!shape) requireSendable(slices[0].shape);
+  // On a device too, since no reader would take the table.
+  requireRowsFit(shape ?? slices[0].shape, slices);
   if (!shape) return slices.length === 1 ? keep(slices[0]) : combine(slices);
   const conformed = slices.map((slice) => conform(slice, shape));
   return conformed.length === 1

@@ -1,5 +1,6 @@
 // What calls add to the messages of a stream of tables. See docs/wire-format.md.
 import {ExchangeError, failure, quote} from '../errors.js';
+import {requireSendable} from '../stream/limits.js';
 import {roomOf} from '../stream/sender.js';
 import {encodeSchema} from '../table/ipc/encode.js';
 import {decodeSchemaMessage} from '../table/ipc/schema.js';
@@ -90,7 +91,9 @@ export function encodeInfo(info: Info): Result {
     addresses: endpoints.map(({address}) => address ?? ''),
     rows: rows === undefined ? undefined : requireInteger('rows', rows, 0),
   };
-  return {fields, payload: encodeSchema(Shape.of(schema))};
+  const shape = Shape.of(schema);
+  requireSendable(shape);
+  return {fields, payload: encodeSchema(shape)};
 }
 
 export function decodeInfo(message: Message): Info {

@@ -5,6 +5,7 @@ import {commonShape} from './common-shape.js';
 import {overflowingNode, packTogether} from './kernel.js';
 import {type Packed, sharePacked} from './packed.js';
 import type {Shape} from './shape.js';
+import {requireRowsFit} from './size-limit.js';
 import {conform, type Slice} from './slice.js';
 
 /** Calls `attempt` until the dictionaries that it unifies fit their index types, widening those that do not. */
@@ -22,15 +23,21 @@ export async function withWidening<T>(shape: Shape, attempt: (shape: Shape) => P
 export function combine(slices: readonly Slice[], dictionaries?: DictionaryMode): Promise<Packed> {
   const shape = commonShape(slices);
   const conformed = slices.map((slice) => conform(slice, shape));
+  if (!slices.some(({device}) => device)) requireRowsFit(shape, slices);
   return withWidening(shape, (wide) => packTogether(wide, conformed, dictionaries));
 }
 
 /** A table of our own with the rows of `slice`, whose memory the caller may be about to reuse. See `packTogether()`. */
 export async function keep(slice: Slice, shape?: Shape, arena?: ArenaHandle): Promise<Packed> {
   if (slice.packed && !slice.packed.block.lent) return sharePacked(slice.packed);
-  // Many batches may share one large dictionary, and must not each get a copy of it.
-  const dictionaries = slice.dictionaryBytes > 2 * slice.bytes + 64 * KiB ? DictionaryMode.Trim : DictionaryMode.Whole;
+  const dictionaries = dictionariesFor([slice]);
   return shape ? packTogether(shape, [slice], dictionaries, arena) : combine([slice], dictionaries);
+}
+
+/** Many batches may share one large dictionary, and must not each get a copy of it. */
+export function dictionariesFor(slices: readonly Slice[]): DictionaryMode {
+  const isLarge = ({dictionaryBytes, bytes}: Slice): boolean => dictionaryBytes > 2 * bytes + 64 * KiB;
+  return slices.some(isLarge) ? DictionaryMode.Trim : DictionaryMode.Whole;
 }
 
 function widened(shape: Shape, index: number): Shape {

@@ -2,6 +2,7 @@ import type {RecordBatch, Schema, Table} from 'apache-arrow';
 import {invalid, isObject} from '../util/arguments.js';
 import {type DeviceTable, isDeviceTable, sliceOfDeviceTable} from './device-table.js';
 import {sliceOfBatch} from './from-arrow.js';
+import {requireExpansionFits} from './ipc/expansion.js';
 import {readIpc} from './ipc/read.js';
 import {bytesSource} from './ipc/source.js';
 import type {PackedTable} from './packed-table.js';
@@ -18,6 +19,11 @@ export interface SliceOptions {
   trims?: boolean;
   /** Is shown the iterator of an asynchronous input. */
   onIterator?: (iterator: AsyncIterator<unknown>) => void;
+}
+
+export interface WholeOptions extends Pick<SliceOptions, 'trims'> {
+  /** How many tables the rows will be divided among. Default: 1. */
+  tables?: number;
 }
 
 /** The method by which an object of ours offers its rows. */
@@ -83,17 +89,36 @@ function trySlices(input: unknown, {trims}: SliceOptions): Slice[] | AsyncIterab
 }
 
 /** Calls `use` with the slices of one table, which stay readable until it settles. */
-export async function withSlices<T>(
+export function withSlices<T>(
   input: TableInput,
   use: (slices: Slice[]) => Promise<T>,
-  options: SliceOptions = {},
+  options?: WholeOptions,
+): Promise<T> {
+  return withSlicesOfAll([input], use, options);
+}
+
+/** Like `withSlices()`, for the rows of several tables. */
+export async function withSlicesOfAll<T>(
+  inputs: readonly TableInput[],
+  use: (slices: Slice[]) => Promise<T>,
+  {trims, tables = 1}: WholeOptions = {},
 ): Promise<T> {
   const pins = new Pins();
   try {
-    const given = trySlices(input instanceof Uint8Array ? pins.addBytes(input) : input, options);
-    if (!given) throw invalid('the input', TABLE, input);
-    const slices = Array.isArray(given) ? given.map((slice) => pins.add(slice)) : [];
-    if (!Array.isArray(given)) for await (const slice of given) slices.push(slice);
+    // All are pinned before the first wait.
+    const held = inputs.map((input) => {
+      if (input instanceof Uint8Array) return pins.addBytes(input);
+      const given = slicesInMemory(input, trims);
+      if (!given) throw invalid('the input', TABLE, input);
+      return given.map((slice) => pins.add(slice));
+    });
+    const encoded = held.filter((part) => part instanceof Uint8Array);
+    if (encoded.length > 0) await requireExpansionFits(encoded, tables);
+    const slices: Slice[] = [];
+    for (const part of held) {
+      if (Array.isArray(part)) for (const slice of part) slices.push(slice);
+      else for await (const slice of readIpc(bytesSource(part), 0, Infinity, trims)) slices.push(slice);
+    }
     return await use(slices);
   } finally {
     pins.release();

@@ -5,6 +5,11 @@ import {failure, quote} from '../errors.js';
 export const MAX_DEPTH = 64;
 const MAX_FIELDS = 65_536;
 
+export function requireFieldCount(count: number): void {
+  if (count > MAX_FIELDS)
+    throw failure('LIMIT_EXCEEDED', `a schema has more than ${MAX_FIELDS} fields, nested ones included`);
+}
+
 /** A field as we use it; apache-arrow's own default for the type is `any`. */
 export type AnyField = Field<DataType>;
 
@@ -30,8 +35,7 @@ export function ownFields(fields: readonly AnyField[]): AnyField[] {
   let count = 0;
 
   const ownField = (field: AnyField, parent: string, depth: number): AnyField => {
-    if (++count > MAX_FIELDS)
-      throw failure('LIMIT_EXCEEDED', `a schema has more than ${MAX_FIELDS} fields, nested ones included`);
+    requireFieldCount(++count);
     const path = pathOf(parent, field.name);
     return new Field(field.name ?? '', ownType(field.type, path, depth), field.nullable, new Map(field.metadata));
   };

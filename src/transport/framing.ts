@@ -8,7 +8,7 @@ import {type Fields, Message, protocolError} from './message.js';
 
 const NUMBER_BYTES = 6;
 const LENGTHS_BYTES = 8;
-const MAX_MESSAGE_BYTES = 64 * MiB;
+export const MAX_MESSAGE_BYTES = 64 * MiB;
 /** Parsed JSON takes many times its size. */
 const MAX_FIELDS_BYTES = 8 * MiB;
 /** Frames that wait for an earlier one; far more than a real transport reorders. */

@@ -14,6 +14,8 @@ interface Codec {
   decode(bytes: Uint8Array, size: number): Promise<Uint8Array>;
 }
 
+const SIZE_BYTES = 8;
+
 let zstd: Promise<ZSTDDecoder> | undefined;
 
 // Loaded on first use, which most programs never reach.
@@ -40,21 +42,33 @@ const CODECS: Partial<Record<CompressionType, Codec>> = {
   },
 };
 
-/** One buffer of a compressed body: its true size, or -1 if it was left as it is, and then its bytes. */
-export async function decompress(compression: CompressionType, buffer: Uint8Array): Promise<Uint8Array> {
-  if (buffer.length === 0) return buffer;
+function codecFor(compression: CompressionType): Codec {
   const codec = CODECS[compression];
   if (!codec) throw failure('UNSUPPORTED', `the Arrow IPC data uses an unknown compression (${compression})`);
-  if (buffer.length < 8) throw corrupt('has a compressed buffer without a length');
+  return codec;
+}
+
+/** A buffer of a compressed body starts with its true size, or -1 if it was left as it is, which gives undefined. */
+export function expandedSize(compression: CompressionType, buffer: Uint8Array): number | undefined {
+  if (buffer.length === 0) return 0;
+  const codec = codecFor(compression);
+  if (buffer.length < SIZE_BYTES) throw corrupt('has a compressed buffer without a length');
   const size = Number(bytesOf(buffer).readBigInt64LE(0));
-  const bytes = buffer.subarray(8);
-  if (size === -1) return bytes;
-  if (size === 0) return bytes.subarray(0, 0);
-  if (size < 0 || size > bytes.length * codec.maxRatio)
+  if (size === -1) return undefined;
+  if (size < 0 || size > (buffer.length - SIZE_BYTES) * codec.maxRatio)
     throw corrupt('has a compressed buffer of an impossible length');
   if (size > codec.maxBytes) {
     throw failure('LIMIT_EXCEEDED', `a compressed buffer of ${size} bytes is too large; write smaller batches`);
   }
+  return size;
+}
+
+export async function decompress(compression: CompressionType, buffer: Uint8Array): Promise<Uint8Array> {
+  const size = expandedSize(compression, buffer);
+  const bytes = buffer.subarray(SIZE_BYTES);
+  if (size === undefined) return bytes;
+  if (size === 0) return bytes.subarray(0, 0);
+  const codec = codecFor(compression);
   const decoded = await codec.decode(bytes, size).catch((cause: unknown) => {
     throw cause instanceof ExchangeError ? cause : corrupt('has a buffer that cannot be decompressed', cause);
   });

@@ -8,7 +8,7 @@ import {Schema as SchemaTable} from 'apache-arrow/fb/schema';
 import {Type} from 'apache-arrow/fb/type';
 import {type ByteBuffer, Encoding} from 'flatbuffers';
 import {failure, quote} from '../../errors.js';
-import {MAX_DEPTH, pathOf} from '../own-types.js';
+import {MAX_DEPTH, pathOf, requireFieldCount} from '../own-types.js';
 import {Shape} from '../shape.js';
 import {decoding, itemsOf} from './flatbuffers.js';
 import {corrupt} from './source.js';
@@ -36,6 +36,7 @@ export function decodeSchema(buffer: ByteBuffer, table: SchemaTable): DecodedSch
 
   // Fields may point at each other, so a small message can describe an enormous tree.
   let budget = buffer.capacity();
+  let count = 0;
   const checkMetadata = (owner: SchemaTable | FieldTable, name: string): void => {
     for (const entry of itemsOf(buffer, owner.customMetadataLength(), (i) => owner.customMetadata(i))) {
       if (--budget < 0) throw corrupt('has a damaged schema');
@@ -46,6 +47,7 @@ export function decodeSchema(buffer: ByteBuffer, table: SchemaTable): DecodedSch
   };
   const checkField = (field: FieldTable, parent: string, depth: number): void => {
     if (--budget < 0) throw corrupt('has a damaged schema');
+    requireFieldCount(++count);
     const path = pathOf(parent, field.name());
     const name = `field ${quote(path)}`;
     if (depth > MAX_DEPTH) throw failure('LIMIT_EXCEEDED', `${name} is nested more than ${MAX_DEPTH} deep`);

@@ -1,0 +1,28 @@
+import {sum} from '../../util/sizes.js';
+import {MAX_TABLE_BYTES, tooLarge} from '../size-limit.js';
+import {expandedSize} from './codecs.js';
+import {openIpc} from './messages.js';
+import {bytesSource, requireWithin} from './source.js';
+
+/** Throws, before anything is decompressed, if the batches of `inputs` would expand to more than so many `tables` hold. */
+export async function requireExpansionFits(inputs: readonly Uint8Array[], tables: number): Promise<void> {
+  let bytes = 0;
+  for (const input of inputs) bytes += (await expansionOf(input)) / tables;
+  if (bytes > MAX_TABLE_BYTES) throw tooLarge(bytes);
+}
+
+async function expansionOf(input: Uint8Array): Promise<number> {
+  let bytes = 0;
+  for await (const {body, buffers, compression, dictionary} of (await openIpc(bytesSource(input))).messages()) {
+    // Writers compress all of their batches or none, so plain data is not walked twice.
+    if (compression === undefined) break;
+    // Only the values that rows use need end up in a table.
+    if (dictionary) continue;
+    const own = input.subarray(body.offset, body.offset + body.size);
+    bytes += sum(buffers, ({offset, size}) => {
+      if (size !== 0) requireWithin(bytesSource(own), offset, size);
+      return expandedSize(compression, own.subarray(offset, offset + size)) ?? size;
+    });
+  }
+  return bytes;
+}
