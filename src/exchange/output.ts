@@ -3,7 +3,7 @@ import type {Tables} from '../table/inputs.js';
 import {abortable, onlySignalOf, type WaitOptions} from '../util/async.js';
 import {within} from '../util/timers.js';
 import type {Producer} from './producer.js';
-import {giveUp} from './undelivered.js';
+import {abortUnended} from './undelivered.js';
 
 /** One task's rows, partitioned and held for their readers. Made by `ExchangeServer.createOutput()`. */
 export class ExchangeOutput {
@@ -49,8 +49,7 @@ export class ExchangeOutput {
 
   /** Before `end()`, an abort; after it, nothing. */
   close(): Promise<void> {
-    if (!this.#producer.hasEnded)
-      giveUp([this.#producer], 'it came before end()', () => this.abort('the output was closed before end()'));
+    abortUnended([this.#producer], 'the output was closed before end()');
     return Promise.resolve();
   }
 

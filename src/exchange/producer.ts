@@ -100,6 +100,10 @@ export class Producer {
     return this.#ending !== undefined;
   }
 
+  get isWriting(): boolean {
+    return !this.#writes.isIdle;
+  }
+
   get label(): string {
     return this.options.label;
   }

@@ -13,7 +13,7 @@ import {deadline, keepAlive} from '../util/timers.js';
 import {ExchangeOutput} from './output.js';
 import {Producer} from './producer.js';
 import {taskRoute} from './task-origin.js';
-import {giveUp} from './undelivered.js';
+import {abortUnended, giveUp} from './undelivered.js';
 
 export interface OutputOptions {
   /** Unique on the communicator. It stays taken for ten minutes after the task, so put the attempt in it. */
@@ -123,8 +123,7 @@ export class ExchangeServer {
 
   async #drain(): Promise<void> {
     const producers = [...this.#producers.values()];
-    const unended = producers.filter(({hasEnded}) => !hasEnded);
-    giveUp(unended, 'it came before end()', (producer) => producer.abort('the server was closed before end()'));
+    abortUnended(producers, 'the server was closed before end()');
     for (const producer of producers)
       producer.delivered.then(() => producer.release(failure('ABORTED', 'the server was closed')), ignore);
     const {stallTimeout} = this.#store;

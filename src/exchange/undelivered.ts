@@ -18,3 +18,11 @@ export function giveUp(producers: Iterable<Producer>, why: string, drop: (produc
   const lost = `${rows} undelivered ${rows === 1 ? 'row' : 'rows'} of ${owners}`;
   warnOnce('GPU_EXCHANGE_UNDELIVERED', `gpu-exchange: close() gave up ${lost}, because ${why}`);
 }
+
+/** Aborts those that have not ended. A write that is under way rejects with `reason`, which is warning enough. */
+export function abortUnended(producers: readonly Producer[], reason: string): void {
+  const unended = producers.filter(({hasEnded}) => !hasEnded);
+  const idle = unended.filter(({isWriting}) => !isWriting);
+  giveUp(idle, 'it came before end()', (producer) => producer.abort(reason));
+  for (const producer of unended) producer.abort(reason);
+}

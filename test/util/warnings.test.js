@@ -63,7 +63,13 @@ for (const [scene, expected] of Object.entries({
   });
 }
 
-for (const scene of ['retained rows that were read', 'an empty partition without a reader', 'an abort', 'a release'])
+for (const scene of [
+  'retained rows that were read',
+  'an empty partition without a reader',
+  'a write that it has made reject',
+  'an abort',
+  'a release',
+])
   test.serial(`close() is silent after ${scene}`, async (t) => t.deepEqual(await warningsOf(t, scene), []));
 
 test('the manual has a row for each code of a warning', (t) => {

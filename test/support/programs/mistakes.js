@@ -1,4 +1,5 @@
 // Does one of the things that deserve a warning, or that come close, and prints the warnings that it got.
+import assert from 'node:assert/strict';
 import {setImmediate} from 'node:timers/promises';
 import * as api from 'gpu-exchange';
 import {collect, numbered} from '../helpers/tables.js';
@@ -113,6 +114,11 @@ const SCENES = {
   async 'an empty partition without a reader'() {
     await ended(1, {stallTimeout: 1});
     await read(0);
+  },
+  async 'a write that it has made reject'() {
+    const {output} = await written(10);
+    const stuck = {[Symbol.asyncIterator]: () => ({next: () => new Promise(() => {})})};
+    await Promise.all([assert.rejects(output.write(stuck), {code: 'ABORTED'}), output.close()]);
   },
   'an abort': async () => (await written(10)).output.abort(),
   'a release': async () => (await ended(10)).server.release('task'),
