@@ -10,6 +10,7 @@ import {combine} from './combine.js';
 import {AS_SLICE, type TableInput, withSlices} from './inputs.js';
 import {END_OF_STREAM, schemaMessage, tableMessages} from './ipc/encode.js';
 import {movePacked, NO_PARTITION, type Packed, sharePacked} from './packed.js';
+import {moveToHost} from './size-limit.js';
 import {packedSlice, type Slice} from './slice.js';
 import {toRecordBatch} from './to-arrow.js';
 
@@ -110,8 +111,9 @@ export class PackedTable {
 
   #movedTo(device: Device | undefined): Promise<PackedTable> {
     const {appMetadata, partition} = this;
+    const move = (packed: Packed): Promise<Packed> => (device ? movePacked(packed, device) : moveToHost(packed));
     return afterCollecting(
-      async () => new PackedTable({...(await movePacked(sharePacked(this.#live()), device)), appMetadata}, partition),
+      async () => new PackedTable({...(await move(sharePacked(this.#live()))), appMetadata}, partition),
     );
   }
 

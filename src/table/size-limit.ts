@@ -4,7 +4,7 @@ import {type ExchangeError, failure} from '../errors.js';
 import {Kind} from '../native/types.js';
 import {GiB, sum} from '../util/sizes.js';
 import type {LayoutNode} from './layout.js';
-import {nodeHeader, type Packed} from './packed.js';
+import {movePacked, nodeHeader, type Packed} from './packed.js';
 import type {Shape} from './shape.js';
 import type {Slice} from './slice.js';
 
@@ -32,6 +32,14 @@ function leastRowBytes(node: LayoutNode): number {
 function leastSlotBytes({kind, width}: LayoutNode): number {
   if (kind === Kind.Bits) return 1 / 8;
   return kind === Kind.FixedList ? 0 : width;
+}
+
+/** Trades `packed` for the same table on the host. One on a GPU may be too large for that. */
+export async function moveToHost(packed: Packed): Promise<Packed> {
+  const {block} = packed;
+  if (block.byteLength <= MAX_TABLE_BYTES) return movePacked(packed, undefined);
+  block.release();
+  throw tooLarge(block.byteLength);
 }
 
 /** Adds up tables on the host that are to become one, and throws as soon as that is sure to be too large. */

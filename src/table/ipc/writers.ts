@@ -4,8 +4,9 @@ import {DictionaryMode} from '../../native/types.js';
 import {sum} from '../../util/sizes.js';
 import {keep} from '../combine.js';
 import {packTogether} from '../kernel.js';
-import {movePacked, type Packed, releaseAll} from '../packed.js';
+import {type Packed, releaseAll} from '../packed.js';
 import type {Shape} from '../shape.js';
+import {moveToHost} from '../size-limit.js';
 import {conform, packedSlice, type Slice, subSlice} from '../slice.js';
 import {END_OF_STREAM, type IpcMessage, schemaMessage, tableMessages} from './encode.js';
 import {FILE_MAGIC} from './messages.js';
@@ -23,8 +24,7 @@ const chunksOf = (messages: IpcMessage[]): Uint8Array[] => messages.flatMap(({me
 /** The chunks are views of the table's block, so the garbage collector takes it over. */
 const messagesOf = (table: Packed): IpcMessage[] => tableMessages(table, table.block.lend());
 
-const keepOnHost = async (slice: Slice, shape: Shape): Promise<Packed> =>
-  movePacked(await keep(slice, shape), undefined);
+const keepOnHost = async (slice: Slice, shape: Shape): Promise<Packed> => moveToHost(await keep(slice, shape));
 
 /** Each batch brings its own dictionaries, which replace those before. */
 export class StreamWriter implements IpcWriter {
