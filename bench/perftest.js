@@ -24,7 +24,7 @@ function isListening(port) {
 
 /** Gives seconds, with our own settings. `memory` is 'host' or 'cuda'. */
 export async function perftest(tableBytes, tables, memory) {
-  const settings = Object.entries(ucxSettings('shm', '127.0.0.1', memory === 'cuda')).map(([name, value]) => [
+  const settings = Object.entries(ucxSettings({kind: 'sysv'}, memory === 'cuda')).map(([name, value]) => [
     `UCX_${name}`,
     value,
   ]);

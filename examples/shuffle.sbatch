@@ -7,8 +7,8 @@
 #SBATCH --cpus-per-task=2
 #SBATCH --time=00:10:00
 
-# On GPUs, ask for --gpus-per-node=2 and pass --device. On InfiniBand, use the cluster's UCX:
-#   export GPU_EXCHANGE_UCX=system UCX_NET_DEVICES=mlx5_0:1
+# On GPUs, ask for --gpus-per-node=2 and pass --device. If the hosts' names lead over another network than
+# InfiniBand, name the card: export UCX_NET_DEVICES=mlx5_0:1
 
 # Any program that calls Group.join() is started in the same way, as in: srun node job.js
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${GPU_EXCHANGE:-gpu-exchange}" shuffle "$@"

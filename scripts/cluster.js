@@ -2,6 +2,7 @@
 // Arguments name the steps to take; the default is all.
 import {join} from 'node:path';
 import {fromCondaForge} from './lib/conda.js';
+import {GUEST_PACKAGES, runInGuest} from './lib/rdma-guest.js';
 import {chosenSteps, fail, isInstalled, run, succeeds} from './lib/run.js';
 
 const isRoot = process.geteuid() === 0;
@@ -54,12 +55,25 @@ const steps = {
       'exchange/across-processes',
       'exchange/failures',
       'native/ucx-hazards',
+      'native/host-process',
+      'transport/exhaustion',
     ].map((name) => `test/${name}.test.js`);
     test(['test/long/launchers/ucx.js', ...files], {
       GPU_EXCHANGE_UCX: fromCondaForge('ucx=1.22'),
       OLD_UCX: fromCondaForge('ucx=1.17'),
     });
   },
+  crowd: () => test(['--timeout=15m', 'test/long/launchers/crowd.js']),
+  rdma() {
+    fromDebian(GUEST_PACKAGES);
+    const ava = [process.execPath, 'node_modules/.bin/ava', '--timeout=40m', 'test/long/launchers/rdma.js'];
+    return runInGuest(ava, {
+      UCX_HOME: fromCondaForge('ucx=1.22'),
+      GPU_EXCHANGE_SECRET: 'guest',
+      CI: 'true',
+      KILLS: process.env.KILLS ?? '50',
+    });
+  },
 };
 
-for (const name of chosenSteps(Object.keys(steps))) steps[name]();
+for (const name of chosenSteps(Object.keys(steps))) await steps[name]();

@@ -1,5 +1,4 @@
 // What the tests and the benchmarks reach for besides the public API. It is not in the package.
-export {adviseOnTransports} from './cli/doctor/findings.js';
 export {Meetings} from './cluster/meetings.js';
 export {RunMaker} from './exchange/run-maker.js';
 export {cSchemaOf} from './interop/c-data/schema.js';

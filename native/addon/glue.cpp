@@ -1,7 +1,9 @@
 #include "addon/glue.hpp"
 
 #include <new>
+#include <system_error>
 
+#include "common/limits.hpp"
 #include "memory/device.hpp"
 #include "rows/dictionary.hpp"
 
@@ -29,6 +31,10 @@ Napi::Error toJs(Napi::Env env, const std::exception_ptr& failure) {
     return withCode(env, error.code(), error.what());
   } catch (const std::bad_alloc&) {
     return withCode(env, "OUT_OF_MEMORY", "out of host memory");
+  } catch (const std::system_error& error) {
+    // How std::thread says that it could not start.
+    if (error.code() == std::errc::resource_unavailable_try_again) return toJs(env, std::make_exception_ptr(noThread()));
+    return withCode(env, "INTERNAL", error.what());
   } catch (const std::exception& error) {
     return withCode(env, "INTERNAL", error.what());
   }

@@ -73,19 +73,24 @@ void* loadWithHeapFixed(const std::string& path) {
   return library;
 }
 
-Napi::Value versionOf(Napi::Env env, void* library) {
+Napi::Value describe(Napi::Env env, void* library) {
   const auto get = reinterpret_cast<const char* (*)()>(dlsym(library, "ucp_get_version_string"));
   if (get == nullptr) throw Napi::Error::New(env, "it is not UCX's libucp");
-  return Napi::String::New(env, get());
+  Dl_info where{};
+  dladdr(reinterpret_cast<void*>(get), &where);
+  Napi::Object result = Napi::Object::New(env);
+  result["library"] = where.dli_fname;
+  result["version"] = get();
+  return result;
 }
 
-/// Takes the library's path and whether it is the bundled one, and returns its version.
+/// Takes the library's path and whether it is the bundled one, and returns where it lies and its version.
 /// The user's own values win. Ours are taken out again, so that child processes do not inherit them.
 Napi::Value load(const Napi::CallbackInfo& info) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   const std::string path = info[0].As<Napi::String>();
-  if (void* loaded = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD)) return versionOf(info.Env(), loaded);
+  if (void* loaded = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD)) return describe(info.Env(), loaded);
   Entries added(kSettings.begin(), kSettings.end());
   // Patching mmap costs 400 ms at load. But RDMA's registration cache depends on it.
   const bool mayHookMemory = !info[1].ToBoolean() || isSet("UCX_MEM_EVENTS");
@@ -95,7 +100,7 @@ Napi::Value load(const Napi::CallbackInfo& info) {
   void* library = mayHookMemory ? loadWithHeapFixed(path) : dlopen(path.c_str(), kLoadFlags);
   changeEnvironment({}, added);
   if (library == nullptr) throw Napi::Error::New(info.Env(), dlerror());
-  return versionOf(info.Env(), library);
+  return describe(info.Env(), library);
 }
 
 Napi::Object init(Napi::Env env, Napi::Object exports) {

@@ -7,14 +7,17 @@
 #include <system_error>
 #include <utility>
 
-#include "common/error.hpp"
+#include "common/limits.hpp"
 
 namespace gx {
+
+inline bool isOutOfDescriptors(int error) { return error == EMFILE || error == ENFILE; }
 
 /// Owns the file descriptor that a system call returned, or throws that call's error.
 class Descriptor {
  public:
   explicit Descriptor(int descriptor) : descriptor_(descriptor) {
+    if (descriptor < 0 && errno == EMFILE) throw noDescriptor();
     if (descriptor < 0) {
       throw Error("LIMIT_EXCEEDED", "could not get a file descriptor: " + std::system_category().message(errno));
     }

@@ -12,6 +12,7 @@
 
 #include "common/descriptor.hpp"
 #include "common/error.hpp"
+#include "common/limits.hpp"
 
 namespace gx {
 namespace {
@@ -25,6 +26,7 @@ uint8_t* map(int file) {
   const int seals = fcntl(file, F_GET_SEALS);
   if (seals < 0 || fstat(file, &status) != 0) refuse(errno);
   if ((seals & F_SEAL_SHRINK) == 0 || status.st_size != ArenaMapping::kSize) refuse(EINVAL);
+  requireAddressSpace(ArenaMapping::kSize);
   void* start = mmap(nullptr, ArenaMapping::kSize, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (start == MAP_FAILED) refuse(errno);
   // A child process would keep the file alive, and a core dump would fill its holes.

@@ -22,6 +22,8 @@ struct Event {
     Transferred,
     /// `bytes` is the reason. Pending transfers will never be reported.
     Failed,
+    /// Like Failed, where the process has reached a limit of the system's, which `bytes` names.
+    Exhausted,
     /// The link's last event.
     Closed,
   };

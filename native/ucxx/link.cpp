@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "ucxx/descriptors.hpp"
 #include "ucxx/logged_errors.hpp"
 
 namespace gx {
@@ -15,6 +16,8 @@ namespace {
 
 /// Keeps one busy peer from starving the others and the command queue.
 constexpr int kStepsPerTurn = 16;
+/// A smaller body is copied through the card's queue.
+constexpr size_t kLeastRegistered = 8192;
 
 ucxx::AmReceiverCallbackInfo frameReceiver() { return {"gpu-exchange", 0}; }
 
@@ -26,16 +29,17 @@ bool knowsDeviceMemory(ucxx::Context& context) {
   return (attributes.memory_types & (uint64_t{1} << UCS_MEMORY_TYPE_CUDA)) != 0;
 }
 
-/// CUDA IPC or RDMA. Over the others UCX would copy each fragment itself, and block this thread while it did.
-bool reachesDevices(const std::string& transport) {
-  return transport == "cuda_ipc" || transport.starts_with("rc_") || transport.starts_with("dc_");
-}
+bool isRdma(const std::string& transport) { return transport.starts_with("rc_") || transport.starts_with("dc_"); }
+
+/// Over the others UCX would copy each fragment itself, and block this thread while it did.
+bool reachesDevices(const std::string& transport) { return transport == "cuda_ipc" || isRdma(transport); }
 
 }  // namespace
 
 Link::Link(uint32_t id, ucxx::Context& context, std::vector<Event>& events)
     : id_(id),
       events_(events),
+      context_(context.getHandle()),
       knowsDeviceMemory_(knowsDeviceMemory(context)),
       worker_(context.workerBuilder().build()) {
   ucxx::utils::ucsErrorThrow(ucp_worker_get_efd(worker_->getHandle(), &descriptor_));
@@ -94,6 +98,7 @@ bool Link::drain() {
 }
 
 void Link::connect(const std::string& address) {
+  UcxDescriptors::reserve(0);
   // A transport that fails here is no loss if another works.
   const LoggedErrors log;
   try {
@@ -103,6 +108,7 @@ void Link::connect(const std::string& address) {
   }
   endpoint_->setCloseCallback([this](ucs_status_t status, const auto&) { fail(ucs_status_string(status)); }, nullptr);
   const std::set<std::string> names = transports();
+  usesCard_ = std::ranges::any_of(names, isRdma);
   carriesDeviceMemory_ = knowsDeviceMemory_ && std::ranges::any_of(names, reachesDevices);
   if (carriesDeviceMemory_) events_.push_back({Event::Type::MayBeDirect, id_, 0, {}});
   std::string joined;
@@ -147,6 +153,19 @@ void Link::start(int64_t transfer, Builder builder, BufferRef buffer) {
   entry.request = builder.build();
 }
 
+/// UCX registers just the bytes that it moves, and again whenever a body reaches beyond them. This leaves the whole of the
+/// pool's block in its cache, from which the block drops out when it is unmapped. UCX does the same for a device's slabs.
+void Link::registerWhole(const Buffer& body) const {
+  if (!usesCard_ || body.pool().kind() == MemoryKind::Device || body.size() < kLeastRegistered) return;
+  ucp_mem_map_params_t block{};
+  block.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+  block.address = body.whole() ? body.whole()->data() : body.data();
+  block.length = body.capacity();
+  ucp_mem_h handle = nullptr;
+  ucxx::utils::ucsErrorThrow(ucp_mem_map(context_, &block, &handle));
+  ucp_mem_unmap(context_, handle);
+}
+
 void Link::sendFrame(BufferRef frame) {
   auto builder = endpoint_->amSendBuilder(frame->data(), frame->size(), UCS_MEMORY_TYPE_HOST);
   builder.receiverCallbackInfo(frameReceiver());
@@ -154,11 +173,13 @@ void Link::sendFrame(BufferRef frame) {
 }
 
 void Link::sendBody(int64_t transfer, uint64_t tag, BufferRef body) {
+  registerWhole(*body);
   auto builder = endpoint_->tagSendBuilder(body->data(), body->size(), ucxx::Tag{tag});
   start(transfer, std::move(builder), std::move(body));
 }
 
 void Link::receiveBody(int64_t transfer, uint64_t tag, BufferRef body) {
+  registerWhole(*body);
   auto builder = endpoint_->tagRecvBuilder(body->data(), body->size(), ucxx::Tag{tag}, ucxx::TagMaskFull);
   start(transfer, std::move(builder), std::move(body));
 }
@@ -210,8 +231,8 @@ bool Link::isMovingDeviceMemory() const {
 // Arming queues a CUDA callback behind each copy. Nothing waits for that callback, which uses the worker's memory.
 bool Link::arm() { return !isMovingDeviceMemory() && worker_->arm(); }
 
-void Link::fail(const std::string& reason) {
-  if (!std::exchange(failed_, true)) events_.push_back({Event::Type::Failed, id_, 0, reason});
+void Link::fail(const std::string& reason, Event::Type type) {
+  if (!std::exchange(failed_, true)) events_.push_back({type, id_, 0, reason});
 }
 
 }  // namespace gx

@@ -50,7 +50,7 @@ class Link {
   /// unmaps the peer's memory, even under a copy.
   bool drain();
 
-  void fail(const std::string& reason);
+  void fail(const std::string& reason, Event::Type type = Event::Type::Failed);
   [[nodiscard]] bool hasFailed() const { return failed_; }
 
  private:
@@ -62,13 +62,16 @@ class Link {
 
   template <typename Builder>
   void start(int64_t transfer, Builder builder, BufferRef buffer);
+  void registerWhole(const Buffer& body) const;
   void reap();
   [[nodiscard]] bool isMovingDeviceMemory() const;
   [[nodiscard]] std::set<std::string> transports() const;
 
   uint32_t id_;
   std::vector<Event>& events_;
+  ucp_context_h context_;
   bool knowsDeviceMemory_;
+  bool usesCard_ = false;
   bool carriesDeviceMemory_ = false;
   std::shared_ptr<ucxx::Worker> worker_;
   std::shared_ptr<ucxx::Endpoint> endpoint_;

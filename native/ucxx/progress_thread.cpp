@@ -11,11 +11,13 @@
 #include <array>
 #include <chrono>
 #include <iterator>
+#include <string_view>
 #include <utility>
 
+#include "common/limits.hpp"
 #include "memory/device.hpp"
-#include "ucxx/close_on_exec.hpp"
 #include "ucxx/logged_errors.hpp"
+#include "ucxx/verbs_events.hpp"
 
 namespace gx {
 namespace {
@@ -40,11 +42,20 @@ constexpr int kDrainTurns = 1024;
 /// Far longer than a copy takes. UCX never reports the end of one on a device that has faulted.
 constexpr auto kCopyTime = std::chrono::seconds(3);
 
+/// For UCX's own thread, and the files that UCX and its libraries read while they make a worker.
+constexpr int kPassingDescriptors = 8;
+
 void watch(const Descriptor& epoll, int descriptor, uint32_t id) {
   epoll_event interest{.events = EPOLLIN, .data = {.u32 = id}};
   if (epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &interest) != 0) {
     throw Error("LIMIT_EXCEEDED", "could not watch a descriptor: " + std::system_category().message(errno));
   }
+}
+
+Event::Type failureType(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  const bool isLimit = ours != nullptr && ours->code() == std::string_view("LIMIT_EXCEEDED");
+  return isLimit ? Event::Type::Exhausted : Event::Type::Failed;
 }
 
 int pauseAfter(int64_t wait) { return static_cast<int>(std::clamp<int64_t>(wait / kWaitPerPause, 1, kLongestPause)); }
@@ -58,7 +69,7 @@ void failOnError(Link& link, const Use& use) {
     // Some failures, such as memory that cannot be attached, are only logged, and leave transfers waiting for ever.
     if (!log.first().empty()) link.fail(log.first());
   } catch (const std::exception& error) {
-    link.fail(log.explain(error.what()));
+    link.fail(log.explain(error.what()), failureType(error));
   }
 }
 
@@ -68,7 +79,6 @@ ProgressThread::ProgressThread(std::function<void()> notify)
     : notify_(std::move(notify)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       wakeUp_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  keepUcxDescriptorsFromChildren();
   watch(epoll_, wakeUp_.get(), kWakeUp);
   thread_ = std::thread([this] { run(); });
   exitHook_.emplace([this] {
@@ -92,6 +102,9 @@ void ProgressThread::openLink(uint32_t id, Settings settings, const Device* devi
     if (isExiting_) return;
     const LoggedErrors log;
     try {
+      UcxDescriptors::reserve(kPassingDescriptors);
+      requireAddressSpace();
+      if (!asyncThread_) asyncThread_.emplace();
       // UCX learns from it which network cards are near, and needs it to map a peer's memory.
       if (device != nullptr) device->makeCurrent();
       // Linux would add up to 50 µs to each nap, which is longer than a GPU takes to copy a body.
@@ -101,7 +114,7 @@ void ProgressThread::openLink(uint32_t id, Settings settings, const Device* devi
       links_[id] = std::move(link);
       awake_.insert(id);
     } catch (const std::exception& error) {
-      events_.push_back({Event::Type::Failed, id, 0, log.explain(error.what())});
+      events_.push_back({failureType(error), id, 0, log.explain(error.what())});
     }
   });
 }
@@ -201,6 +214,7 @@ void ProgressThread::run() {
   for (auto& [id, link] : std::exchange(links_, {})) startClosing(id, std::move(link));
   for (finishClosing(); !closing_.empty(); finishClosing()) std::this_thread::sleep_for(kNap);
   contexts_.clear();
+  asyncThread_.reset();
   finished_.set_value_at_thread_exit();
 }
 
@@ -270,6 +284,7 @@ ucxx::Context& ProgressThread::contextFor(const Settings& settings) {
     context = ucxx::contextBuilder(UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP)
                   .configMap({settings.begin(), settings.end()})
                   .build();
+    dropRepeatedVerbsEvents();
   }
   return *context;
 }

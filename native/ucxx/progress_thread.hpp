@@ -19,6 +19,8 @@
 #include <vector>
 
 #include "common/descriptor.hpp"
+#include "ucxx/async_thread.hpp"
+#include "ucxx/descriptors.hpp"
 #include "ucxx/event.hpp"
 #include "ucxx/exit_hook.hpp"
 #include "ucxx/heartbeats.hpp"
@@ -75,6 +77,7 @@ class ProgressThread {
   ucxx::Context& contextFor(const Settings& settings);
 
   std::function<void()> notify_;
+  UcxDescriptors descriptors_;
   Descriptor epoll_;
   Descriptor wakeUp_;
 
@@ -87,6 +90,7 @@ class ProgressThread {
   // Only the thread touches these.
   std::deque<Command> due_;
   std::vector<Event> events_;
+  std::optional<UcxAsyncThread> asyncThread_;
   std::map<Settings, std::shared_ptr<ucxx::Context>> contexts_;
   std::unordered_map<uint32_t, std::unique_ptr<Link>> links_;
   /// The links that are not armed.

@@ -5,6 +5,7 @@ import {connect, isIP} from 'node:net';
 import {networkInterfaces} from 'node:os';
 import {failure, messageOf} from '../errors.js';
 import {type Endpoint, isLoopback} from '../transport/address.js';
+import {asExhaustion} from '../transport/exhaustion.js';
 
 export interface Listening {
   host?: string;
@@ -49,7 +50,7 @@ export async function routeTo(first: Endpoint, signal: AbortSignal): Promise<{lo
   } catch (cause) {
     // A dial that tried several addresses fails with an AggregateError, which has no message.
     const reason = signal.aborted ? 'no answer' : ((cause as NodeJS.ErrnoException).code ?? messageOf(cause));
-    throw failure('UNREACHABLE', reason, {cause});
+    throw asExhaustion(cause) ?? failure('UNREACHABLE', reason, {cause});
   } finally {
     socket.destroy();
   }

@@ -1,8 +1,8 @@
 import {ExchangeError, failure, messageOf} from '../errors.js';
 import {isObject} from '../util/arguments.js';
 import {packagePath, requireInPackage} from '../util/package.js';
-import {loadOwnUcx, type Preload} from './own-ucx.js';
 import type {Addon} from './types.js';
+import {loadUcx, type Preload} from './ucx-choice.js';
 
 /** How often the pool gives back memory that it has had no use for. */
 const TRIM_INTERVAL = 1000;
@@ -20,9 +20,8 @@ function load(): Addon {
   try {
     const preload = requireInPackage(path('preload.node')) as Preload;
     // The addon asks for libucp.so.0 by name, and so gets whichever was loaded first.
-    const {GPU_EXCHANGE_UCX: own} = process.env;
-    const ucxVersion = own ? loadOwnUcx(preload, own) : preload.load(path('libucx/lib/libucp.so.0'), true);
-    const native = Object.assign(requireInPackage(path('gpu_exchange.node')) as Addon, {ucxVersion});
+    const ucx = loadUcx(preload, path(''));
+    const native = Object.assign(requireInPackage(path('gpu_exchange.node')) as Addon, {ucx});
     setInterval(() => native.trimPool(), TRIM_INTERVAL).unref();
     return native;
   } catch (cause) {

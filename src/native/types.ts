@@ -1,4 +1,5 @@
 // The addon's surface. Each enum mirrors the C++ one of the same name.
+import type {Ucx} from './ucx-choice.js';
 
 export enum Kind {
   Null,
@@ -54,6 +55,7 @@ export enum EventType {
   Frame,
   Transferred,
   Failed,
+  Exhausted,
   Closed,
 }
 
@@ -224,7 +226,7 @@ export interface CArray {
 }
 
 export interface Addon {
-  readonly ucxVersion: string;
+  readonly ucx: Ucx;
   readonly simd: 'avx512' | 'avx2' | 'portable';
 
   allocate(byteLength: number): number;

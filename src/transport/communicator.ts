@@ -8,10 +8,10 @@ import {type OptionNames, warnOfUnknown} from '../util/options.js';
 import {within} from '../util/timers.js';
 import {requireHost} from './address.js';
 import {Hub, type PeerStats} from './hub.js';
+import {checkNetDevices} from './interfaces.js';
 import {FAREWELL_TIME} from './link-stream.js';
 import {resolveSecret} from './secret.js';
 import {Credentials, type TlsOptions} from './tls-credentials.js';
-import {checkNetDevices} from './ucx-settings.js';
 
 const LAST_WORDS_TIME = 50;
 

@@ -1,11 +1,10 @@
 import {KiB} from '../util/sizes.js';
-import type {Medium} from './ucx-settings.js';
 
 // Where UCX cannot reach a peer's device memory, it says nothing, and copies fragments through the host on the progress
 // thread. So a link tries some sizes first, and reads UCX's account of how each went.
 
 /** They start above each medium's rendezvous threshold. UCX chooses by size, and may copy the small ones only. */
-export const TRIAL_SIZES: Record<Medium, readonly number[]> = {
+export const TRIAL_SIZES = {
   shm: [32 * KiB, 128 * KiB, 256 * KiB, 1024 * KiB],
   network: [256 * KiB, 1024 * KiB],
 };

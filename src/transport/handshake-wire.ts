@@ -2,6 +2,7 @@ import type {Socket} from 'node:net';
 import {type ExchangeError, failure} from '../errors.js';
 import {Deferred} from '../util/async.js';
 import {deadline} from '../util/timers.js';
+import {asExhaustion} from './exhaustion.js';
 import {watchPeer} from './liveness.js';
 import {errorFields, type Fields, Message} from './message.js';
 
@@ -107,12 +108,14 @@ export class HandshakeWire {
       // Reported below.
     }
     if (message?.type === type) return message;
-    throw (message?.type === 'refusal' ? message.error() : undefined) ?? notACommunicator();
+    const refusal = message?.type === 'refusal' ? message.error() : undefined;
+    if (refusal?.code === 'LIMIT_EXCEEDED') refusal.message = `at the peer, ${refusal.message}`;
+    throw refusal ?? notACommunicator();
   }
 
   #adopt(socket: Socket): Socket {
     return socket
-      .on('error', (error) => this.#fail(fromSocket(error)))
+      .on('error', (error) => this.#fail(asExhaustion(error) ?? fromSocket(error)))
       .on('close', () => this.#fail(failure('UNREACHABLE', 'the connection closed during the handshake')));
   }
 

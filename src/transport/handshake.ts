@@ -3,10 +3,11 @@ import type {Socket} from 'node:net';
 import {TLSSocket} from 'node:tls';
 import {asExchangeError, failure} from '../errors.js';
 import {formatAddress, isLoopback, parseAddress, unmapped} from './address.js';
+import {asExhaustion} from './exhaustion.js';
 import {HandshakeWire} from './handshake-wire.js';
-import {hostIdentity} from './host.js';
 import type {Identity, Introduction} from './identity.js';
 import {beatInterval} from './liveness.js';
+import {Media} from './media.js';
 import type {Message} from './message.js';
 import {TlsChannel} from './tls-channel.js';
 import {checkCertificate, sessionBinding} from './tls-credentials.js';
@@ -71,7 +72,7 @@ async function shakeHands(
     await authenticate(wire);
     return await introduce(wire, self);
   } catch (thrown) {
-    const error = asExchangeError(thrown);
+    const error = asExhaustion(thrown) ?? asExchangeError(thrown);
     wire.refuse(error);
     throw error;
   }
@@ -82,15 +83,16 @@ async function introduce(wire: HandshakeWire, self: Identity): Promise<Introduct
   wire.trust();
   const {address, transport, device, peerTimeout} = self;
   const timeout = Math.min(Math.ceil(peerTimeout), Number.MAX_SAFE_INTEGER);
-  wire.send({type: 'offer', address, timeout, transport, host: hostIdentity(), device: device && process.pid});
+  const media = self.tls ? undefined : new Media(self, wire.socket.localAddress);
+  wire.send({type: 'offer', address, timeout, transport, ...media?.offer, device: device && process.pid});
   const offer = await wire.expect('offer');
   const peer = nameOf(offer, wire.socket);
   const interval = beatInterval(offer.count('timeout'));
-  if (self.tls) return {peer, channel: new TlsChannel(wire.socket, wire.finish(), {peerTimeout, interval})};
+  if (!media) return {peer, channel: new TlsChannel(wire.socket, wire.finish(), {peerTimeout, interval})};
 
   self.thread.beatOn(wire.socket, interval);
   wire.expectHeartbeats();
-  return {peer, ...(await setUpUcx(wire, self, offer))};
+  return {peer, ...(await setUpUcx(wire, self, media, offer))};
 }
 
 /** Another machine's loopback address would stand for one of ours, and attract the streams that are meant for that. */

@@ -1,4 +1,5 @@
 import {readFileSync, readlinkSync} from 'node:fs';
+import {asExhaustion} from './exhaustion.js';
 
 /** UCX keeps its segments in the first, wakes a peer by a socket in the second, and watches it by its id in the third. */
 const NAMESPACES = ['ipc', 'net', 'pid'];
@@ -8,7 +9,8 @@ export function hostIdentity(): string | undefined {
   try {
     const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
     return [boot, ...NAMESPACES.map((name) => readlinkSync(`/proc/self/ns/${name}`)), process.geteuid?.()].join(' ');
-  } catch {
+  } catch (error) {
+    if (asExhaustion(error)) throw error;
     return undefined;
   }
 }

@@ -8,6 +8,7 @@ import {publisher} from '../util/diagnostics.js';
 import {within} from '../util/timers.js';
 import {formatAddress, isLoopback, parseAddress} from './address.js';
 import type {Channel} from './channel.js';
+import {asExhaustion} from './exhaustion.js';
 import {answer, dial} from './handshake.js';
 import type {Identity, Introduction} from './identity.js';
 import {Link, type Traffic} from './link.js';
@@ -24,9 +25,9 @@ export interface HubOptions extends Pick<Identity, 'secret' | 'tls' | 'transport
 
 export interface PeerStats extends Traffic {
   address: string;
-  /** 'shm', 'in-process', 'tls', or UCX's name for the network transport, such as 'tcp'. */
+  /** 'shm', 'in-process', 'tls', or UCX's name for the network transport, such as 'tcp' or 'rc_mlx5'. */
   transport: string;
-  /** Why a peer on this machine is reached over the network, where shared memory was preferred. */
+  /** Why a peer on this machine is not reached through shared memory, or why a host with an RDMA card uses TCP. */
   fallback?: string;
 }
 
@@ -71,6 +72,7 @@ export class Hub {
       peerTimeout,
       loopbackOnly: isLoopback(ip),
       thread: new UcxThread(),
+      countPeers: () => this.#links.size + this.#handshakes.size,
       device,
     };
     // A failed accept or handshake is reported by the side that dialled.
@@ -86,7 +88,9 @@ export class Hub {
       await once(listener.listen({host, port, backlog: BACKLOG, exclusive: true}), 'listening');
     } catch (cause) {
       const code = (cause as NodeJS.ErrnoException).code === 'EADDRINUSE' ? 'ALREADY_EXISTS' : 'INVALID_ARGUMENT';
-      throw failure(code, `cannot listen on ${host}, port ${port}: ${messageOf(cause)}`, {cause});
+      throw (
+        asExhaustion(cause) ?? failure(code, `cannot listen on ${host}, port ${port}: ${messageOf(cause)}`, {cause})
+      );
     }
     return new Hub(listener, options);
   }

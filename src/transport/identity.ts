@@ -1,10 +1,9 @@
 import type {Device} from '../native/device.js';
 import type {Channel} from './channel.js';
 import type {Credentials} from './tls-credentials.js';
-import type {Medium} from './ucx-settings.js';
 import type {UcxThread} from './ucx-thread.js';
 
-export type Transport = 'auto' | Medium;
+export type Transport = 'auto' | 'shm' | 'network';
 
 /** This side of a handshake. */
 export interface Identity {
@@ -16,6 +15,8 @@ export interface Identity {
   loopbackOnly: boolean;
   peerTimeout: number;
   thread: UcxThread;
+  /** Its links, and its handshakes under way. */
+  countPeers: () => number;
   /** The device whose memory UCX may be given. */
   device: Device | undefined;
 }
@@ -25,6 +26,6 @@ export interface Introduction {
   channel: Channel;
   /** The address that the peer goes by. */
   peer: string;
-  /** Why shared memory was preferred but not used. */
+  /** Why shared memory or RDMA was preferred but not used. */
   fallback?: string;
 }

@@ -183,7 +183,7 @@ export class UcxChannel implements Channel {
       case EventType.Tried:
         return this.#tried.resolve(value.toString());
       case EventType.Connected:
-        this.transport = value.toString().replace('sysv', 'shm');
+        this.transport = value.toString().replace(/sysv|posix/, 'shm');
         return this.#connected.resolve();
       case EventType.Failed: {
         const cause = `UCX: ${value.toString()}`;
@@ -192,6 +192,8 @@ export class UcxChannel implements Channel {
         // UCX fails a link whose device has faulted, which is no fault of the peer.
         return void this.device.check().then((fault) => this.#close(fault ?? lost));
       }
+      case EventType.Exhausted:
+        return this.#close(failure('LIMIT_EXCEEDED', value.toString()));
       case EventType.Closed:
         this.thread.forget(this.#id);
         this.#gone.resolve();

@@ -1,55 +1,50 @@
-import {existsSync, readdirSync} from 'node:fs';
 import {isIPv6} from 'node:net';
-import {networkInterfaces} from 'node:os';
-import {failure, quote} from '../errors.js';
-import {isLoopback, unmapped} from './address.js';
+import {tcpInterfaces} from './interfaces.js';
+import {lockableBytes, type RdmaRoute} from './rdma-route.js';
 
-export type Medium = 'shm' | 'network';
+/** A way for UCX to reach a peer. The first two are kinds of shared memory. `ip` is the link's address at this end. */
+export type Medium = {kind: 'sysv' | 'posix'} | {kind: 'rdma'; route: RdmaRoute} | {kind: 'tcp'; ip: string};
 
-const RDMA_CARDS = '/sys/class/infiniband';
+type Settings = Record<string, string>;
 
-export function rdmaCards(): string[] {
-  return existsSync(RDMA_CARDS) ? readdirSync(RDMA_CARDS) : [];
-}
-
-/** UCX itself would only warn, and then fail each link as if the peer were at fault. One list may serve unlike hosts. */
-export function checkNetDevices(): void {
-  const setting = process.env.UCX_NET_DEVICES;
-  if (!setting || setting === 'all' || setting.startsWith('^')) return;
-  const known = [...Object.keys(networkInterfaces()), ...rdmaCards()];
-  // An RDMA device is a card and a port, as in mlx5_0:1.
-  if (setting.split(',').some((name) => known.includes(name.split(':')[0]))) return;
-  const remedy = `unset it, or choose from ${known.join(', ')}`;
-  throw failure('INVALID_ARGUMENT', `UCX_NET_DEVICES is ${quote(setting)}, which names no device here; ${remedy}`);
-}
+export const isSharedMemory = ({kind}: Medium): boolean => kind === 'sysv' || kind === 'posix';
 
 /**
- * The settings for a link whose socket has `localIp` at this end. Each rendezvous threshold stays below its segment
- * size, because an eager message of several fragments never completes if its sender dies.
+ * Each rendezvous threshold stays below its segment size, because an eager message of several fragments never completes if
+ * its sender dies.
  */
-export function ucxSettings(medium: Medium, localIp: string, withDevice: boolean): Record<string, string> {
+export function ucxSettings(medium: Medium, withDevice: boolean): Settings {
   // Left to itself, UCX stages through device memory, of which every worker takes 512 MiB.
   const cuda = withDevice && {MAX_RNDV_RAILS: '1', RNDV_FRAG_MEM_TYPES: 'host'};
-  if (medium === 'shm') {
-    // Not cma, which can report success after reading a buffer that its sender has reused. 64K segments hang.
-    // The queue is a quarter of UCX's default, which is no slower and saves each link about 2 MiB.
-    const transports = withDevice ? 'sysv,cuda_copy,cuda_ipc' : 'sysv';
-    return {
-      ...cuda,
-      TLS: transports,
-      MM_ERROR_HANDLING: 'y',
-      MM_SEG_SIZE: '32K',
-      MM_FIFO_SIZE: '64',
-      RNDV_THRESH: '16K',
-    };
-  }
-  const ip = unmapped(localIp);
-  // Left to itself, UCX listens on every interface, and may dial a container bridge.
-  const device = isLoopback(ip) ? 'lo' : process.env.UCX_NET_DEVICES || (interfaceWith(ip) ?? 'all');
+  if (medium.kind === 'tcp') return {...cuda, ...tcpSettings(medium.ip), TLS: allBut('ib', withDevice)};
+  // DC is made for a worker with many peers.
+  if (medium.kind === 'rdma') return {...cuda, ...rdmaSettings(medium.route), TLS: allBut('tcp,dc_mlx5', withDevice)};
+  // Not cma, which can report success after reading a buffer that its sender has reused.
+  return {...cuda, ...queueSettings(medium.kind), TLS: withDevice ? `${medium.kind},cuda_copy,cuda_ipc` : medium.kind};
+}
+
+const allBut = (transports: string, withDevice: boolean): string =>
+  `^sm,self,${transports},${withDevice ? 'cuda_ipc' : 'cuda'}`;
+
+/** Large bodies go through arenas, so a short queue is no slower. POSIX memory is all taken at once, and gets half. */
+function queueSettings(kind: 'sysv' | 'posix'): Settings {
+  const slots = kind === 'sysv' ? 32 : 16;
   return {
-    ...cuda,
-    TLS: withDevice ? '^sm,self,cuda_ipc' : '^sm,self,cuda',
-    NET_DEVICES: device,
+    MM_ERROR_HANDLING: 'y',
+    // Its check opens a file, and would end a sound link while no descriptor is free. The socket tells of a death sooner.
+    KEEPALIVE_INTERVAL: 'inf',
+    // 64K hangs.
+    MM_SEG_SIZE: '24K',
+    MM_FIFO_SIZE: String(slots),
+    // A buffer for each slot, and the few that are being read. UCX would make 512, and touch a page of each.
+    MM_RX_BUFS_GROW: String(slots + 2),
+    RNDV_THRESH: '16K',
+  };
+}
+
+function tcpSettings(ip: string): Settings {
+  return {
+    NET_DEVICES: tcpInterfaces(ip),
     TCP_AF_PRIO: isIPv6(ip) ? 'inet6' : 'inet',
     // Otherwise one peer whose port is filtered blocks the thread, and every other link, for minutes.
     TCP_CONN_NB: 'y',
@@ -59,6 +54,18 @@ export function ucxSettings(medium: Medium, localIp: string, withDevice: boolean
   };
 }
 
-function interfaceWith(ip: string): string | undefined {
-  return Object.entries(networkInterfaces()).find(([, entries]) => entries?.some(({address}) => address === ip))?.[0];
+/** UCX sizes a worker's queues for hundreds of peers, and pins 56 MiB. Ours carry one peer's frames; bodies bypass them. */
+function rdmaSettings({ports, gidIndex}: RdmaRoute): Settings {
+  const lockable = lockableBytes();
+  const defaults: Settings = {
+    IB_RX_QUEUE_LEN: '127',
+    IB_RX_BUFS_GROW: '144',
+    IB_TX_QUEUE_LEN: '128',
+    IB_TX_BUFS_GROW: '128',
+    RC_FC_WND_SIZE: '64',
+    ...(gidIndex !== undefined && {IB_GID_INDEX: String(gidIndex)}),
+    ...(lockable < Infinity && {RCACHE_MAX_SIZE: String(Math.floor(lockable / 2))}),
+  };
+  const unset = Object.entries(defaults).filter(([name]) => !process.env[`UCX_${name}`]);
+  return {...Object.fromEntries(unset), NET_DEVICES: ports.join(','), RNDV_THRESH: '8200'};
 }

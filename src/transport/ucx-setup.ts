@@ -1,66 +1,84 @@
-import {failure, messageOf} from '../errors.js';
+import {failure, hasCode, messageOf} from '../errors.js';
 import {isObject} from '../util/arguments.js';
 import {Deferred} from '../util/async.js';
 import {publisher} from '../util/diagnostics.js';
 import {deadline} from '../util/timers.js';
-import {isLoopback} from './address.js';
+import {warnOnce} from '../util/warnings.js';
 import {ArenaSetup} from './arena-setup.js';
 import type {Channel} from './channel.js';
 import {directFrom, TRIAL_SIZES} from './direct-trial.js';
 import type {HandshakeWire} from './handshake-wire.js';
-import {hostIdentity, isSameMachine} from './host.js';
-import type {Identity, Introduction, Transport} from './identity.js';
+import type {Identity, Introduction} from './identity.js';
+import type {Choice, Media} from './media.js';
 import type {Message} from './message.js';
 import {UcxChannel} from './ucx-channel.js';
-import {type Medium, ucxSettings} from './ucx-settings.js';
+import {isSharedMemory, type Medium, ucxSettings} from './ucx-settings.js';
 
 // The end of a handshake. Both sides take the same steps and tell each other how each went, so they always agree on
 // whether a medium works.
 
-const APART = 'the peer has another user, or IPC, network or PID namespace';
+/** A card that has a route answers in milliseconds, and TCP is still to be tried. */
+const RDMA_PATIENCE = 10_000;
 
 /** A medium does not work, on one side or the other. */
-class Unusable extends Error {}
+class Unusable extends Error {
+  constructor(
+    message: string,
+    readonly step: string,
+  ) {
+    super(message);
+  }
+}
 
 const publishTrial = publisher('link:trial');
 const mappedProcesses = new Set<number>();
-let hasWarned = false;
 
 export async function setUpUcx(
   wire: HandshakeWire,
   self: Identity,
+  media: Media,
   offer: Message,
 ): Promise<Omit<Introduction, 'peer'>> {
-  const required = requirementOf(self.transport, offer.text('transport'));
-  const [ourHost, theirHost] = [hostIdentity(), offer.has('host') ? offer.text('host') : ''];
-  let fallback: string | undefined;
-  if (required !== 'network' && ourHost === theirHost) {
-    const outcome = await attempt(wire, self, 'shm', offer);
-    if (!(outcome instanceof Unusable)) return {channel: outcome};
-    fallback = outcome.message;
-  } else if (required !== 'network' && isSameMachine(ourHost, theirHost)) {
-    fallback = APART;
-  }
+  /** The channel of the first medium that works, or else the reason, if any was expected to. */
+  const firstOf = async ({media: choices, obstacle}: Choice): Promise<Channel | string | undefined> => {
+    for (const medium of choices) {
+      const outcome = await attempt(wire, self, medium, offer);
+      if (!(outcome instanceof Unusable)) return outcome;
+      obstacle = outcome.message;
+    }
+    return obstacle;
+  };
+
+  const required = media.requirement(offer);
+  const shm = required === 'network' ? undefined : await firstOf(media.inMemory(offer));
+  if (typeof shm === 'object') return {channel: shm};
   if (required === 'shm')
     throw failure(
       'UNSUPPORTED',
-      `shared memory is required, but cannot be used: ${fallback ?? 'the peer is on another host'}`,
+      `shared memory is required, but cannot be used: ${shm ?? 'the peer is on another host'}`,
     );
 
-  if (self.loopbackOnly && !isLoopback(wire.socket.localAddress ?? '127.0.0.1')) {
-    const remedy = 'create it with the host option set to an address of this machine that the peer can reach';
-    throw failure('INVALID_ARGUMENT', `the communicator at ${self.address} is confined to loopback; ${remedy}`);
+  media.checkNetworkIsAllowed();
+  const rdma = await firstOf(media.overRdma(offer));
+  const channel = typeof rdma === 'object' ? rdma : await attempt(wire, self, media.tcp, offer);
+  if (channel instanceof Unusable) {
+    // Making a worker involves no peer, so dialling again would not help.
+    const code = channel.step === 'worker' ? 'UNSUPPORTED' : 'UNREACHABLE';
+    throw failure(code, `the network could not be set up: ${channel.message}`);
   }
-  const outcome = await attempt(wire, self, 'network', offer);
-  if (outcome instanceof Unusable) throw failure('UNREACHABLE', `the network could not be set up: ${outcome.message}`);
-  if (fallback) warnOnce(fallback);
-  return {channel: outcome, fallback};
+  return {channel, fallback: reportFallback(shm, typeof rdma === 'string' ? rdma : undefined)};
 }
 
-function requirementOf(ours: Transport, theirs: string): Transport {
-  const required = (['shm', 'network'] as const).filter((medium) => medium === ours || medium === theirs);
-  if (required.length > 1) throw failure('UNSUPPORTED', 'one side requires shared memory, and the other the network');
-  return required.at(0) ?? 'auto';
+function reportFallback(noShm: string | undefined, noRdma: string | undefined): string | undefined {
+  if (noShm) {
+    const problem = `gpu-exchange cannot share memory with a peer on this machine, and uses the network instead (${noShm})`;
+    warnOnce('GPU_EXCHANGE_NO_SHM', `${problem}. Set transport to 'network' if that is intended.`);
+  }
+  if (noRdma) {
+    const problem = `gpu-exchange uses TCP although this host has an RDMA card: ${noRdma}`;
+    warnOnce('GPU_EXCHANGE_NO_RDMA', `${problem}. Name an IP interface in UCX_NET_DEVICES if TCP is intended.`);
+  }
+  return [noShm, noRdma && `no RDMA: ${noRdma}`].filter(Boolean).join('; ') || undefined;
 }
 
 async function attempt(
@@ -69,8 +87,8 @@ async function attempt(
   medium: Medium,
   offer: Message,
 ): Promise<Channel | Unusable> {
-  const channel = openChannel(wire, self, medium, offer);
-  const arenas = medium === 'shm' ? new ArenaSetup() : undefined;
+  const channel = openChannel(self, medium, offer);
+  const arenas = isSharedMemory(medium) ? new ArenaSetup() : undefined;
   let isTrying = false;
   try {
     const worker = await step(wire, 'worker', async () => ({
@@ -85,12 +103,14 @@ async function attempt(
       trial = (await channel.isWorthTrying()) || undefined;
       return {trial, mapped};
     });
-    const sizes = endpoint.has('trial') && trial && TRIAL_SIZES[medium];
+    const sizes = endpoint.has('trial') && trial && TRIAL_SIZES[isSharedMemory(medium) ? 'shm' : 'network'];
     isTrying = Boolean(sizes);
     if (sizes) channel.expectTrial(sizes);
     // The peer's probe is on its way by now, however busy its JavaScript is.
     await step(wire, 'ready', () =>
-      inTime(self, channel.probed, "nothing came through UCX; a firewall may block UCX's ports"),
+      medium.kind === 'rdma'
+        ? inTime(Math.min(self.peerTimeout, RDMA_PATIENCE), channel.probed, 'the cards have no route to each other')
+        : inTime(self.peerTimeout, channel.probed, "nothing came through UCX; a firewall may block UCX's ports"),
     );
     if (sizes) channel.minDirectBytes = await tryDirect(wire, self, channel, sizes);
     wire.finish();
@@ -119,7 +139,7 @@ async function tryDirect(
 ): Promise<number | undefined> {
   let report = '';
   const theirs = await step(wire, 'trial', async () => {
-    report = await inTime(self, channel.sendTrial(), 'device memory did not get through UCX');
+    report = await inTime(self.peerTimeout, channel.sendTrial(), 'device memory did not get through UCX');
     return {direct: directFrom(sizes, report)};
   });
   const ours = directFrom(sizes, report);
@@ -128,9 +148,9 @@ async function tryDirect(
   return size;
 }
 
-function inTime<T>({peerTimeout}: Identity, promise: Promise<T>, problem: string): Promise<T> {
+function inTime<T>(time: number, promise: Promise<T>, problem: string): Promise<T> {
   const late = new Deferred<T>();
-  const cancel = deadline(peerTimeout, () => late.reject(problem));
+  const cancel = deadline(time, () => late.reject(problem));
   return Promise.race([promise, late.promise]).finally(cancel);
 }
 
@@ -138,12 +158,11 @@ function inTime<T>({peerTimeout}: Identity, promise: Promise<T>, problem: string
  * Closing an endpoint unmaps all of its peer process's device memory, even what another endpoint is using. So only one
  * link between two processes gets CUDA IPC. The one with the lower pid decides, since it takes both to have it.
  */
-function openChannel({socket}: HandshakeWire, self: Identity, medium: Medium, offer: Message): UcxChannel {
+function openChannel(self: Identity, medium: Medium, offer: Message): UcxChannel {
   const pid = offer.has('device') ? offer.count('device') : undefined;
-  const decides = medium === 'shm' && pid !== undefined && pid > process.pid;
+  const decides = isSharedMemory(medium) && pid !== undefined && pid > process.pid;
   const device = pid === undefined || (decides && mappedProcesses.has(pid)) ? undefined : self.device;
-  const settings = ucxSettings(medium, socket.localAddress ?? '127.0.0.1', device !== undefined);
-  const channel = new UcxChannel(self.thread, settings, device);
+  const channel = new UcxChannel(self.thread, ucxSettings(medium, device !== undefined), device);
   if (decides && device) {
     mappedProcesses.add(pid);
     void channel.gone.then(() => mappedProcesses.delete(pid));
@@ -156,22 +175,21 @@ async function step(wire: HandshakeWire, type: string, work: () => Promise<objec
   const ours = new Deferred<{problem?: string} | void>();
   const arriving = wire.expect(type);
   work().then(ours.resolve, (error: unknown) =>
-    ours.resolve({problem: messageOf((isObject(error) && error.cause) || error)}),
+    // A process that has reached a limit would do no better with another medium.
+    hasCode(error, 'LIMIT_EXCEEDED')
+      ? ours.reject(error)
+      : ours.resolve({problem: messageOf((isObject(error) && error.cause) || error)}),
   );
   // Our work may be waiting for what the peer has failed to do.
   arriving.then((theirs) => theirs.has('problem') && ours.resolve(), ours.reject);
   // A refusal that came just before the connection closed says more than the closing does.
-  const fields = await wire.during(ours.promise).catch((error: unknown) => arriving.then(() => Promise.reject(error)));
+  const fields = await wire.during(ours.promise).catch(async (error: unknown) => {
+    if (!hasCode(error, 'LIMIT_EXCEEDED')) await arriving;
+    throw error;
+  });
   wire.send({...fields, type});
   const theirs = await arriving;
-  if (fields?.problem) throw new Unusable(fields.problem);
-  if (theirs.has('problem')) throw new Unusable(`at the peer, ${theirs.printable('problem')}`);
+  if (fields?.problem) throw new Unusable(fields.problem, type);
+  if (theirs.has('problem')) throw new Unusable(`at the peer, ${theirs.printable('problem')}`, type);
   return theirs;
-}
-
-function warnOnce(reason: string): void {
-  if (hasWarned) return;
-  hasWarned = true;
-  const problem = `gpu-exchange cannot share memory with a peer on this machine, and uses the network instead (${reason})`;
-  process.emitWarning(`${problem}. Set transport to 'network' if that is intended.`, {code: 'GPU_EXCHANGE_NO_SHM'});
 }

@@ -4,6 +4,7 @@ export type WarningCode =
   | 'GPU_EXCHANGE_UNDELIVERED'
   | 'GPU_EXCHANGE_SPILL_DIRECTORY'
   | 'GPU_EXCHANGE_NO_SHM'
+  | 'GPU_EXCHANGE_NO_RDMA'
   | 'GPU_EXCHANGE_OTHER_DEVICE';
 
 /** Subjects may come from a program's data, and must fill neither its memory nor its log. */

@@ -2,7 +2,7 @@
 import {chmodSync, cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync} from 'node:fs';
 import {join} from 'node:path';
 import test from 'ava';
-import {adviseOnTransports, remedyFor} from '../../dist/internals.js';
+import {remedyFor} from '../../dist/internals.js';
 import {cli, execute, folderFor, fromRoot} from '../support/helpers/processes.js';
 
 test('doctor shows what it found and where the secret is from, but not the secret', async (t) => {
@@ -43,9 +43,6 @@ test('doctor says what to do about whatever is amiss, and fails if nothing could
   t.regex(advice.Interfaces, /names no device here/);
   t.regex(advice.UCX, /unset it to use the bundled UCX/);
   t.regex(advice.Spilling, /Set TMPDIR/);
-
-  t.regex(adviseOnTransports(['cuda'], ['mlx5_0']).advice, /cannot use mlx5_0.*GPU_EXCHANGE_UCX/);
-  t.is(adviseOnTransports(['ib'], ['mlx5_0']).advice, undefined);
 });
 
 test('doctor shows its findings where there is no temporary folder to run its trial in', async (t) => {

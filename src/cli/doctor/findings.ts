@@ -1,12 +1,15 @@
-import {existsSync, readdirSync, readFileSync, statfsSync} from 'node:fs';
+import {accessSync, constants, existsSync, readFileSync, statfsSync} from 'node:fs';
 import {createRequire} from 'node:module';
 import {availableParallelism, networkInterfaces, release, tmpdir} from 'node:os';
 import {dirname, join} from 'node:path';
 import {messageOf} from '../../errors.js';
 import {addon} from '../../native/addon.js';
 import {Device} from '../../native/device.js';
+import {allowedPorts, rdmaPorts} from '../../native/rdma-ports.js';
+import {hasModule} from '../../native/ucx-choice.js';
+import {checkNetDevices} from '../../transport/interfaces.js';
+import {obstacleToRdma} from '../../transport/rdma-route.js';
 import {resolveSecret, secretFile} from '../../transport/secret.js';
-import {checkNetDevices, rdmaCards} from '../../transport/ucx-settings.js';
 import {formatCount, formatSize} from '../units.js';
 
 export interface Finding {
@@ -41,31 +44,23 @@ function versions(): ReturnType<Check> {
   return {text: parts.join(', ')};
 }
 
-/** Where the UCX that is loaded lies, and the transports that it has modules for beside its own. */
-function loadedUcx(): {folder: string; modules: string[]} {
-  addon();
-  const folder = dirname(/\/.*\/libucp\.so\S*/.exec(read('/proc/self/maps'))?.[0] ?? '');
-  const files = existsSync(join(folder, 'ucx')) ? readdirSync(join(folder, 'ucx')) : [];
-  return {folder, modules: [...new Set(files.flatMap((name) => /^libuct_(\w+)\.so/.exec(name)?.[1] ?? []))]};
-}
-
 function ucx(): ReturnType<Check> {
-  const origin = process.env.GPU_EXCHANGE_UCX ? 'from GPU_EXCHANGE_UCX' : 'bundled';
-  return {text: `${addon().ucxVersion}, ${origin}, in ${loadedUcx().folder}`};
+  const {version, origin, folder} = addon().ucx;
+  return {text: `${version}, ${origin}, in ${folder}`};
 }
 
 function transports(): ReturnType<Check> {
-  const [{modules}, cards] = [loadedUcx(), rdmaCards()];
-  return adviseOnTransports(modules, cards);
-}
-
-export function adviseOnTransports(modules: readonly string[], cards: readonly string[]): Omit<Finding, 'subject'> {
-  const [hasCuda, hasRdma] = ['cuda', 'ib'].map((name) => modules.includes(name));
-  const names = ['shared memory', 'TCP', ...(hasCuda ? ['CUDA IPC'] : []), ...(hasRdma ? ['RDMA'] : [])];
-  const advice = `This UCX cannot use ${cards.join(', ')}. Set GPU_EXCHANGE_UCX to one that was built with verbs.`;
+  const {folder} = addon().ucx;
+  const more = [...(hasModule(folder, 'cuda') ? ['CUDA IPC'] : []), ...(hasModule(folder, 'ib') ? ['RDMA'] : [])];
+  const ports = rdmaPorts();
+  const cards = ports.map(
+    ({name, isEthernet, isActive}) =>
+      `${name} (${isEthernet ? 'Ethernet' : 'InfiniBand'}, ${isActive ? 'active' : 'down'})`,
+  );
+  const obstacle = allowedPorts().length > 0 ? obstacleToRdma() : undefined;
   return {
-    text: `${names.join(', ')}; RDMA cards: ${cards.join(', ') || 'none'}`,
-    advice: cards.length > 0 && !hasRdma ? advice : undefined,
+    text: `${['shared memory', 'TCP', ...more].join(', ')}; RDMA cards: ${cards.join(', ') || 'none'}`,
+    advice: obstacle && `Links will use TCP, since ${obstacle}.`,
   };
 }
 
@@ -86,7 +81,7 @@ async function gpus(): Promise<Omit<Finding, 'subject'>> {
     await Device.numbered(0).open();
     const advice =
       'This UCX lacks CUDA, so device tables will travel by way of the host. Use one that was built with it.';
-    const hasCuda = loadedUcx().modules.includes('cuda');
+    const hasCuda = hasModule(addon().ucx.folder, 'cuda');
     return {text: `${count} visible, with driver ${driver ?? 'unknown'}`, advice: hasCuda ? undefined : advice};
   } catch (error) {
     const advice = 'To use them, have NVIDIA driver 580 or later, and check CUDA_VISIBLE_DEVICES.';
@@ -98,23 +93,23 @@ function limits(): ReturnType<Check> {
   const limitOf = (name: string): string =>
     new RegExp(`^Max ${name} +(\\S+)`, 'm').exec(read('/proc/self/limits'))?.[1] ?? '';
   const [files, locked] = [Number(limitOf('open files')), limitOf('locked memory')];
-  const advice = [
-    ...(files < 4096
-      ? [`That is enough for ${Math.floor(files / FILES_PER_PEER)} peers; raise it with ulimit -n.`]
-      : []),
-    ...(rdmaCards().length > 0 && locked !== 'unlimited' ? ['RDMA needs ulimit -l unlimited.'] : []),
-  ];
+  const advice = `That is enough for ${Math.floor(files / FILES_PER_PEER)} peers; raise it with ulimit -n.`;
   const parts = [
     `${formatCount(files)} open files`,
     `${locked === 'unlimited' ? locked : formatSize(Number(locked))} of locked memory`,
     `${read('/proc/sys/kernel/shmmni')} shared-memory segments`,
   ];
-  return {text: parts.join(', '), advice: advice.join(' ') || undefined};
+  return {text: parts.join(', '), advice: files < 4096 ? advice : undefined};
 }
 
 function spilling(): ReturnType<Check> {
   const remedy = 'Set TMPDIR to a folder on a disk.';
   if (!existsSync(tmpdir())) return {text: `${tmpdir()} does not exist`, advice: remedy, isFatal: true};
+  try {
+    accessSync(tmpdir(), constants.W_OK);
+  } catch {
+    return {text: `${tmpdir()} cannot be written to`, advice: remedy, isFatal: true};
+  }
   const {type, bavail, bsize} = statfsSync(tmpdir());
   return {
     text: `${tmpdir()}, with ${formatSize(bavail * bsize)} free`,

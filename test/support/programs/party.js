@@ -1,4 +1,5 @@
 // Carries out the orders of helpers/party.js, several at a time.
+import {closeSync, openSync} from 'node:fs';
 import {makeVector, Table} from 'apache-arrow';
 import {Communicator, ExchangeClient, ExchangeError, ExchangeServer, roundRobin} from 'gpu-exchange';
 import {addon} from '../../../dist/internals.js';
@@ -10,6 +11,7 @@ const warnings = [];
 /** For each task that is being read: its tables so far, and who waits for more. */
 const progress = new Map();
 let release = () => {};
+const hoard = [];
 
 /** Rows are numbered from 0, and carry the position of their task among a reader's sources. */
 function* scan({tables = 1, rows = 131_072, origin = 0}) {
@@ -49,6 +51,20 @@ const ORDERS = {
     }
   },
 
+  /** Serves a task from each of `count` new communicators, and gives their addresses at once. */
+  async serveApart({count, taskId, server, tables, rows, ...options}) {
+    const serve = async (_, origin) => {
+      const own = await Communicator.create(options);
+      const output = new ExchangeServer(own, {memoryLimit: 2 ** 21, ...server}).createOutput({
+        taskId,
+        partitioning: roundRobin(1),
+      });
+      output.write(scan({tables, rows, origin})).catch(() => {});
+      return own.address;
+    };
+    return Promise.all(Array.from({length: count}, serve));
+  },
+
   /** Resolves to the rows from each address, having checked every one. */
   async read({addresses, taskId = 'task', partition = 0, partitions = 1, dispose = true, ...options}) {
     const sources = addresses.map((address) => ({address, taskId}));
@@ -81,6 +97,19 @@ const ORDERS = {
 
   release: () => release(),
   cancel: () => cancelling.abort(new ExchangeError('cancelled', {code: 'ABORTED'})),
+  resume: () => void (cancelling = new AbortController()),
+  leaveDescriptors(count) {
+    try {
+      for (;;) hoard.push(openSync('/dev/null'));
+    } catch {
+      hoard.splice(0, count).forEach((descriptor) => closeSync(descriptor));
+    }
+  },
+  releaseDescriptors: () => hoard.splice(0).forEach((descriptor) => closeSync(descriptor)),
+  become(user) {
+    process.setgid(user);
+    process.setuid(user);
+  },
   close: (options) => node.close(options),
   block: (time) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time),
   peers: () => node.stats().peers,

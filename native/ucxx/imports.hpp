@@ -1,0 +1,22 @@
+#pragma once
+
+#include <bit>
+#include <initializer_list>
+#include <string_view>
+
+namespace gx {
+
+/// A function that a library takes from another, and ours that is to stand in for it.
+struct Redirect {
+  template <typename Function>
+  Redirect(std::string_view name, Function* replacement) : name(name), replacement(std::bit_cast<void*>(replacement)) {}
+
+  std::string_view name;
+  void* replacement;
+};
+
+/// Changes what the loaded `libraries`, named as in "libucs.so", call. The rest of the process is left alone. This is
+/// for faults of UCX that no setting avoids, and that strike on its own thread or halfway through a call.
+void redirectImports(std::initializer_list<std::string_view> libraries, std::initializer_list<Redirect> redirects);
+
+}  // namespace gx
