@@ -104,7 +104,7 @@ Column Narrower::allocate(const Layout& layout, std::span<const Extent> extents,
   const std::span validity(memory_.emplace_back(layout.hasValidity() ? (length + 7) / 8 : 0));
   const std::span slots(memory_.emplace_back(layout.slotBytes(length)));
   const std::span data(memory_.emplace_back(dataBytes));
-  sinks[layout.index] = {validity.data(), slots.data(), data.data(), dataBytes};
+  sinks[layout.index] = {validity.data(), slots.data(), data.data(), length, dataBytes};
 
   Column column;
   column.layout = &layout;

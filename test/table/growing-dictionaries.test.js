@@ -9,6 +9,7 @@ import {
   RecordBatchStreamWriter,
   Uint16,
   Utf8,
+  Utf8View,
   Vector,
   vectorFromArray,
 } from 'apache-arrow';
@@ -79,4 +80,12 @@ test('an index outside the dictionary is refused, whichever chunks are left out'
     batch.data.children[0].values[7] = code;
     await t.throwsAsync(partition(batch, roundRobin(2)), {code: 'CORRUPT_DATA', message: /"word"/});
   }
+});
+
+test('the few long views that a batch uses of a large dictionary keep their characters', async (t) => {
+  const words = sequence(5000).map((code) => `a word that is not inline, ${code}`);
+  const type = new Dictionary(new Utf8View(), new Int32());
+  const dictionary = vectorFromArray(words, new Utf8View());
+  const batch = new RecordBatch({word: makeData({type, data: Int32Array.of(4999, 7), dictionary})});
+  t.deepEqual(valuesOf((await partition(batch, roundRobin(1)))[0], 'word'), [words[4999], words[7]]);
 });
