@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "common/simd.hpp"
+#include "partition/key_loop.hpp"
 #include "partition/place_row.hpp"
 
 namespace gx {
@@ -43,16 +44,19 @@ void hashCodes(const uint8_t* characters, int64_t size, int64_t count, uint32_t 
 bool hashCommonKey(Rule rule, const Column& key, Range rows, uint32_t seed, uint32_t* out) {
   const Layout& layout = *key.layout;
   if (layout.kind == Kind::Bytes && key.uniformSize > 0 && key.uniformSize < 4) {
-    hashCodes(key.data[0].data() + key.offset(rows.first), key.uniformSize, rows.count, seed, out);
+    hashCodes(key.uniformCharacters(rows).data(), key.uniformSize, rows.count, seed, out);
     return true;
   }
   if (layout.kind == Kind::Bytes) {
     withOffsetType(layout, [&]<typename Offset>(Offset) {
       const uint8_t* offsets = key.slots.data();
-      const uint8_t* characters = key.data[0].data();
+      const Bytes characters = key.data[0];
+      size_t first = readOnce(load<Offset>(offsets, rows.first));
       for (int64_t i = 0; i < rows.count; ++i) {
-        const auto first = load<Offset>(offsets, rows[i]);
-        out[i] = murmur::ofBytes(characters + first, load<Offset>(offsets, rows[i] + 1) - first, seed);
+        const size_t end = readOnce(load<Offset>(offsets, rows[i] + 1));
+        key.require(first <= end && end <= characters.size());
+        out[i] = murmur::ofBytes(characters.data() + first, end - first, seed);
+        first = end;
       }
     });
     return true;
@@ -73,7 +77,8 @@ bool hashCommonKey(Rule rule, const Column& key, Range rows, uint32_t seed, uint
 
 void hashKey(Rule rule, const Column& key, Range rows, uint32_t seed, uint32_t* out) {
   if (!hashCommonKey(rule, key, rows, seed, out)) {
-    for (int64_t i = 0; i < rows.count; ++i) out[i] = keyHash<kMaxDepth>(rule, Cell{&key, rows[i]}, seed);
+    forEachRow(rows, key.layout->height > 0,
+               [&]<int Depth>(int64_t i) { out[i] = keyHash<Depth>(rule, Cell{&key, rows[i]}, seed); });
   } else if (!key.validity.empty()) {
     for (int64_t i = 0; i < rows.count; ++i) out[i] |= key.isNull(rows[i]) ? kNullHash : 0;
   }
@@ -87,6 +92,20 @@ void hashRows(const Placement& placement, const Column& table, Range rows, Hashe
     hashKey(placement.rule, table.children[key.column], rows, placement.seed, (started ? next : hashes).data());
     for (int64_t i = 0; started && i < rows.count; ++i) hashes[i] = murmur::combine(hashes[i], next[i]);
     started = true;
+  }
+}
+
+/// Each key's hash is the seed of the next, and a null changes nothing.
+void chainAsSpark(const Column& key, Range rows, uint32_t* __restrict hashes) {
+  if (key.kind() != Kind::Bytes) {
+    forEachRow(rows, key.layout->height > 0,
+               [&]<int Depth>(int64_t i) { hashes[i] = sparkHash<Depth>(Cell{&key, rows[i]}, hashes[i]); });
+    return;
+  }
+  for (int64_t i = 0; i < rows.count; ++i) {
+    if (key.isNull(rows[i])) continue;
+    const Bytes value = key.bytes(rows[i]);
+    hashes[i] = murmur::ofBytesAsSpark(value.data(), value.size(), hashes[i]);
   }
 }
 
@@ -107,14 +126,32 @@ void reduce(const Hashes& hashes, int64_t rows, uint32_t count, uint16_t* __rest
   });
 }
 
+/// Spark's hashes are signed, and its remainders are never negative. So 2^31 is added to each, and then taken off
+/// again.
+void placeAllAsSpark(const Placement& placement, const Column& table, Range rows, Hashes& hashes, uint16_t* ids) {
+  constexpr uint32_t kAdded = 1U << 31;
+  std::fill_n(hashes.begin(), rows.count, placement.seed);
+  for (const SortKey& key : placement.keys) chainAsSpark(table.children[key.column], rows, hashes.data());
+  for (int64_t i = 0; i < rows.count; ++i) hashes[i] += kAdded;
+  const uint32_t count = placement.partitions;
+  reduce(hashes, rows.count, count, ids);
+  const uint32_t excess = kAdded % count;
+  for (int64_t i = 0; i < rows.count; ++i)
+    ids[i] = static_cast<uint16_t>(ids[i] - excess + (ids[i] < excess ? count : 0));
+}
+
 }  // namespace
 
 void placeByHash(const Placement& placement, const Column& table, Range rows, uint16_t* ids) {
   Hashes hashes;
   for (int64_t done = 0; done < rows.count; done += kStride) {
     const Range stride{rows[done], std::min(kStride, rows.count - done)};
-    hashRows(placement, table, stride, hashes);
-    reduce(hashes, stride.count, placement.partitions, ids + done);
+    if (placement.rule == Rule::Spark) {
+      placeAllAsSpark(placement, table, stride, hashes, ids + done);
+    } else {
+      hashRows(placement, table, stride, hashes);
+      reduce(hashes, stride.count, placement.partitions, ids + done);
+    }
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace gx {
 
-/// place(), for the portable and cudf hashes.
+/// place(), for the rules that hash.
 void placeByHash(const Placement& placement, const Column& table, Range rows, uint16_t* ids);
 
 }  // namespace gx

@@ -2,6 +2,7 @@
 #include <string>
 
 #include "partition/hash_cpu.hpp"
+#include "partition/key_loop.hpp"
 #include "partition/place_row.hpp"
 #include "rows/validate.hpp"
 
@@ -23,10 +24,16 @@ void checkBoundaries(const Placement& placement) {
   }
 }
 
+bool hasNestedKey(const Placement& placement, const Column& table) {
+  const auto isNested = [](const Column& column) { return column.layout->height > 0; };
+  return std::ranges::any_of(placement.boundaries.children, isNested) ||
+         std::ranges::any_of(placement.keys, [&](const SortKey& key) { return isNested(table.children[key.column]); });
+}
+
 uint16_t placeByNumber(const Column& numbers, int64_t row, uint32_t partitions) {
   const Cell cell = Cell{&numbers, row}.decoded();
   if (cell.isNull()) refusePartitionNumber(*numbers.layout, std::nullopt, partitions);
-  const int64_t number = cell.column->integer(cell.row);
+  const int64_t number = readOnce(cell.column->integer(cell.row));
   if (static_cast<uint64_t>(number) >= partitions) refusePartitionNumber(*numbers.layout, number, partitions);
   return static_cast<uint16_t>(number);
 }
@@ -65,10 +72,8 @@ void place(const Placement& placement, const Column& table, Range rows, int64_t 
       }
       break;
     case Rule::Range:
-      for (int64_t i = 0; i < rows.count; ++i) ids[i] = placeInRange<kMaxDepth>(placement, table, rows[i]);
-      break;
-    case Rule::Spark:
-      for (int64_t i = 0; i < rows.count; ++i) ids[i] = placeAsSpark<kMaxDepth>(placement, table, rows[i]);
+      forEachRow(rows, hasNestedKey(placement, table),
+                 [&]<int Depth>(int64_t i) { ids[i] = placeInRange<Depth>(placement, table, rows[i]); });
       break;
     default: placeByHash(placement, table, rows, ids);
   }

@@ -26,7 +26,7 @@ struct Sink {
 };
 
 /// Copies `rows` to the sinks, which are indexed by layout node, converting them to `target`. The room for them must
-/// have been found by measure().
+/// have been found by measure(). Throws if they have changed since, and no longer fit.
 void append(const Layout& target, const Column& column, Range rows, Sink* sinks);
 void append(const Layout& target, const Column& column, Picks rows, Sink* sinks);
 

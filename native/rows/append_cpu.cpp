@@ -1,9 +1,13 @@
 #include <algorithm>
+#include <limits>
+#include <type_traits>
 
+#include "common/simd.hpp"
 #include "rows/append.hpp"
 #include "rows/append_strings.hpp"
 #include "rows/copy.hpp"
 #include "rows/gather_slots.hpp"
+#include "rows/prefetch.hpp"
 
 namespace gx {
 namespace {
@@ -16,14 +20,43 @@ void appendFixed(const Sink& sink, const uint8_t* slots, int64_t width, Picks ro
   gatherSlots(sink.slots + (sink.row * width), slots + (rows.first * width), width, rows, sink.isCold);
 }
 
+/// For indices that stay as they are. One that has changed to lie outside the dictionary becomes its last, which costs
+/// less than to notice it.
+template <typename Index, typename Rows>
+void copyIndices(const Column& column, Rows rows, const Sink& sink) {
+  const uint64_t most = std::numeric_limits<Index>::max() >> (column.layout->meaning == Meaning::Unsigned ? 0 : 1);
+  const auto last = static_cast<Index>(std::min<uint64_t>(most, column.valueCount - 1));
+  const auto bound = [last](auto indices) { return indices < last ? indices : last; };
+  uint8_t* to = sink.slots + (sink.row * sizeof(Index));
+  const uint8_t* from = column.slots.data();
+  if constexpr (sizeof(Index) >= 4) {
+    vectorized([=, isCold = sink.isCold] {
+      const auto next = [rows, block = from + (rows.first * sizeof(Index))](int64_t i) {
+        return load<Index>(block, rows[i] - rows.first);
+      };
+      fillSlots(to, rows.count, isCold, slotsAhead(from, sizeof(Index), rows), next, bound);
+    });
+  } else {
+    if constexpr (std::is_same_v<Rows, Picks>) appendFixed(sink, from, sizeof(Index), rows);
+    vectorized([=] {
+      const uint8_t* adjacent = std::is_same_v<Rows, Picks> ? to : from + (rows.first * sizeof(Index));
+      for (int64_t i = 0; i < rows.count; ++i) store<Index>(to, i, bound(load<Index>(adjacent, i)));
+    });
+  }
+}
+
 template <typename Index, typename Rows>
 void appendIndicesAs(const Column& column, Rows rows, const Sink& sink) {
   const std::vector<uint32_t>* kept = sink.keptCodes;
+  if (kept == nullptr && column.codes == nullptr && column.validity.empty() && column.layout->width == sizeof(Index))
+    return copyIndices<Index>(column, rows, sink);
   for (int64_t i = 0; i < rows.count; ++i) {
     int64_t index = 0;
-    if (!column.isNull(rows[i])) {
+    // The bits that have been copied cannot change any more.
+    if (sink.validity == nullptr || bitAt(sink.validity, sink.row + i)) {
       const uint32_t code = column.code(rows[i]);
       index = kept == nullptr ? code : std::ranges::lower_bound(*kept, code) - kept->begin();
+      column.require(kept == nullptr || index < std::ssize(*kept));
     }
     store(sink.slots, sink.row + i, static_cast<Index>(index));
   }
@@ -31,11 +64,6 @@ void appendIndicesAs(const Column& column, Rows rows, const Sink& sink) {
 
 template <typename Rows>
 void appendIndices(const Layout& target, const Column& column, Rows rows, const Sink& sink) {
-  if (sink.keptCodes == nullptr && column.codes == nullptr && column.validity.empty() &&
-      column.layout->width == target.width) {
-    appendFixed(sink, column.slots.data(), target.width, rows);
-    return;
-  }
   switch (target.width) {
     case 1: appendIndicesAs<uint8_t>(column, rows, sink); break;
     case 2: appendIndicesAs<uint16_t>(column, rows, sink); break;
@@ -44,10 +72,26 @@ void appendIndices(const Layout& target, const Column& column, Rows rows, const 
   }
 }
 
+/// It goes by the type codes that it has copied, which cannot change any more.
+template <typename Rows>
+void appendUnion(const Layout& target, const Column& column, Rows rows, Sink* sinks) {
+  const Sink& sink = sinks[target.index];
+  appendFixed(sink, column.slots.data(), target.width, rows);
+  for (int64_t i = 0; i < rows.count; ++i) {
+    const int child = column.layout->childOfCode[sink.slots[sink.row + i]];
+    column.require(child >= 0);
+    if (target.kind != Kind::DenseUnion) continue;
+    const Layout& childTarget = target.children[child];
+    store(sink.data, sink.row + i, static_cast<int32_t>(sinks[childTarget.index].row));
+    append(childTarget, column.children[child], Range{column.variantAt(rows[i], child).row, 1}, sinks);
+  }
+}
+
 template <typename Rows>
 void appendRows(const Layout& target, const Column& column, Rows rows, Sink* sinks) {
   if (rows.count == 0) return;
   Sink& sink = sinks[target.index];
+  column.require(rows.count <= sink.length - sink.row);
   if (sink.validity != nullptr) {
     if (column.validity.empty()) {
       fillBits(sink.validity, sink.row, rows.count, [](int64_t, int64_t count) { return (1U << count) - 1; });
@@ -57,9 +101,9 @@ void appendRows(const Layout& target, const Column& column, Rows rows, Sink* sin
   }
   switch (target.kind) {
     case Kind::Bits: copyBits(sink.slots, sink.row, column.slots.data(), column.bitOffset, rows); break;
-    case Kind::Fixed:
+    case Kind::Fixed: appendFixed(sink, column.slots.data(), target.width, rows); break;
     case Kind::SparseUnion:
-    case Kind::DenseUnion: appendFixed(sink, column.slots.data(), target.width, rows); break;
+    case Kind::DenseUnion: appendUnion(target, column, rows, sinks); break;
     case Kind::Bytes:
     case Kind::List: appendWithOffsets(target, column, rows, sink); break;
     case Kind::View: appendViews(column, rows, sink); break;
@@ -67,13 +111,12 @@ void appendRows(const Layout& target, const Column& column, Rows rows, Sink* sin
     default: break;
   }
 
-  int64_t unionRow = sink.row;
-  forEachChild(column, rows, [&](size_t child, auto childRows) {
-    const Layout& childTarget = target.children[child];
-    if (target.kind == Kind::DenseUnion)
-      store(sink.data, unionRow++, static_cast<int32_t>(sinks[childTarget.index].row));
-    append(childTarget, column.children[child], childRows, sinks);
-  });
+  if (target.kind != Kind::DenseUnion) {
+    forEachChild(column, rows, [&](size_t child, auto childRows) {
+      append(target.children[child], column.children[child], childRows, sinks);
+    });
+  }
+  if (target.kind == Kind::List) column.require(sinks[target.children[0].index].row == sink.filled);
   sink.row += rows.count;
 }
 

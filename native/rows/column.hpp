@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "rows/bits.hpp"
+#include "rows/change.hpp"
 #include "rows/layout.hpp"
 
 namespace gx {
@@ -39,7 +41,14 @@ struct ViewSlot {
   int32_t offset;
 };
 
-/// A borrowed Arrow array. Its accessors trust it: call validate() on the rows first.
+/// Which child holds a union's row, and at which of its rows.
+struct Variant {
+  int child;
+  int64_t row;
+};
+
+/// A borrowed Arrow array. Call validate() on the rows first. On the host, its accessors throw if they have changed
+/// since, and would lead outside the buffers.
 /// The parameters let a copy of it lie in device memory; see FlatColumn.
 template <typename LayoutType, template <typename> typename List>
 struct BasicColumn {
@@ -68,6 +77,16 @@ struct BasicColumn {
   bool isNarrowed = false;
   /// For a Dictionary that was unified with others, the code of each index.
   const uint32_t* codes = nullptr;
+  /// For a Dictionary in a Target, the values in all its chunks.
+  int64_t valueCount = 0;
+
+  static constexpr bool kIsOnHost = std::is_same_v<LayoutType, Layout>;
+
+  GX_SHARED void require([[maybe_unused]] bool isUnchanged) const {
+#if !defined(GX_IN_KERNEL)
+    if constexpr (kIsOnHost) requireUnchanged(isUnchanged, *layout);
+#endif
+  }
 
   [[nodiscard]] GX_SHARED Kind kind() const { return layout->kind; }
 
@@ -99,38 +118,76 @@ struct BasicColumn {
   [[nodiscard]] GX_SHARED Range elements(Range rows) const {
     if (kind() == Kind::FixedList) return {rows.first * layout->width, rows.count * layout->width};
     if (rows.count == 0) return {};
-    const int64_t first = offset(rows.first);
-    return {first, offset(rows.end()) - first};
+    if (!kIsOnHost) return between(rows, 0);
+    return between(rows, kind() == Kind::List ? children[0].length : static_cast<int64_t>(data[0].size()));
+  }
+
+  /// From the first offset of `rows` to their last, which on the host must not pass `limit`.
+  [[nodiscard]] GX_SHARED Range between(Range rows, int64_t limit) const {
+    const auto first = static_cast<uint64_t>(readOnce(offset(rows.first)));
+    const auto end = static_cast<uint64_t>(readOnce(offset(rows.end())));
+    require(first <= end && end <= static_cast<uint64_t>(limit));
+    return {static_cast<int64_t>(first), static_cast<int64_t>(end - first)};
+  }
+
+  /// For a `uniformSize`: the characters of `rows`.
+  [[nodiscard]] GX_SHARED Bytes uniformCharacters(Range rows) const {
+    const auto first = static_cast<uint64_t>(readOnce(offset(rows.first)));
+    require(first <= data[0].size() && static_cast<uint64_t>(rows.count * uniformSize) <= data[0].size() - first);
+    return data[0].subspan(first);
+  }
+
+  [[nodiscard]] GX_SHARED ViewSlot view(int64_t row) const {
+    const auto slot = load<ViewSlot>(slots.data(), row);
+    return {readOnce(slot.size), slot.prefix, readOnce(slot.buffer), readOnce(slot.offset)};
   }
 
   /// The value of a Fixed, Bytes or View row.
   [[nodiscard]] GX_SHARED Bytes bytes(int64_t row) const {
     if (kind() == Kind::Fixed) return slots.subspan(row * layout->width, layout->width);
     if (kind() == Kind::Bytes) {
-      const Range characters = elements({row, 1});
+      const Range characters = between({row, 1}, static_cast<int64_t>(data[0].size()));
       return data[0].subspan(characters.first, characters.count);
     }
     // The view under a null may point anywhere.
     if (isNull(row)) return {};
-    const auto view = load<ViewSlot>(slots.data(), row);
-    return view.size <= ViewSlot::kInline ? slots.subspan((row * sizeof(view)) + sizeof(view.size), view.size)
-                                          : data[view.buffer].subspan(view.offset, view.size);
+    const ViewSlot slot = view(row);
+    const size_t size = static_cast<uint32_t>(slot.size);
+    if (size <= ViewSlot::kInline) return slots.subspan((row * sizeof(slot)) + sizeof(slot.size), size);
+    const size_t buffer = static_cast<uint32_t>(slot.buffer);
+    const size_t first = static_cast<uint32_t>(slot.offset);
+    require(slot.size > 0 && buffer < data.size() && first + size <= data[buffer].size());
+    return data[buffer].subspan(first, size);
   }
 
-  /// Which child holds a union's row, and at which of its rows.
+  /// The parts of a Variant, unchecked.
   [[nodiscard]] GX_SHARED int variant(int64_t row) const { return layout->childOfCode[slots[row]]; }
   [[nodiscard]] GX_SHARED int64_t variantRow(int64_t row) const {
     return kind() == Kind::DenseUnion ? load<int32_t>(data[0].data(), row) : row;
   }
 
+  [[nodiscard]] GX_SHARED Variant variantAt(int64_t row) const { return variantAt(row, readOnce(variant(row))); }
+
+  /// For a row whose child is known.
+  [[nodiscard]] GX_SHARED Variant variantAt(int64_t row, int child) const {
+    const int64_t at = readOnce(variantRow(row));
+    require(child >= 0 && at >= 0 && at < children[child].length);
+    return {child, at};
+  }
+
   [[nodiscard]] GX_SHARED uint32_t code(int64_t row) const {
-    return codes == nullptr ? static_cast<uint32_t>(integer(row)) : codes[integer(row)];
+    const int64_t index = readOnce(integer(row));
+    require(static_cast<uint64_t>(index) < static_cast<uint64_t>(valueCount));
+    return codes == nullptr ? static_cast<uint32_t>(index) : codes[index];
   }
 };
 
 template <typename T>
 using Vector = std::vector<T>;
 using Column = BasicColumn<Layout, Vector>;
+
+/// A column of the kind Null, with one row.
+const Column& nullColumn();
 
 /// One value.
 template <typename ColumnType>
@@ -143,11 +200,26 @@ struct BasicCell {
   /// The value itself, where this is an index into a dictionary.
   [[nodiscard]] GX_SHARED BasicCell decoded() const {
     BasicCell cell = *this;
-    while (cell.column->kind() == Kind::Dictionary && !cell.isNull()) {
-      cell = {cell.column->children.data(), cell.column->integer(cell.row)};
-      for (; cell.row >= cell.column->length; ++cell.column) cell.row -= cell.column->length;
+    while (cell.column->kind() == Kind::Dictionary) {
+      if (cell.isNull()) return cell.asNull();
+      const ColumnType& indices = *cell.column;
+      const ColumnType* end = indices.children.data() + indices.children.size();
+      cell = {indices.children.data(), readOnce(indices.integer(cell.row))};
+      for (indices.require(cell.row >= 0 && cell.column != end); cell.row >= cell.column->length;) {
+        cell.row -= cell.column->length;
+        ++cell.column;
+        indices.require(cell.column != end);
+      }
     }
     return cell;
+  }
+
+  /// A null that stays one. An index whose bit was set meanwhile would be taken for a value.
+  [[nodiscard]] GX_SHARED BasicCell asNull() const {
+#if !defined(GX_IN_KERNEL)
+    if constexpr (ColumnType::kIsOnHost) return {&nullColumn(), 0};
+#endif
+    return *this;
   }
 };
 
@@ -171,7 +243,10 @@ void forEachChild(const Column& column, Rows rows, const Visit& visit) {
       }
       break;
     case Kind::DenseUnion:
-      for (int64_t i = 0; i < rows.count; ++i) visit(column.variant(rows[i]), Range{column.variantRow(rows[i]), 1});
+      for (int64_t i = 0; i < rows.count; ++i) {
+        const auto [child, row] = column.variantAt(rows[i]);
+        visit(child, Range{row, 1});
+      }
       break;
     default: break;
   }

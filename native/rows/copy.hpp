@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 
 #include "rows/bits.hpp"
 
@@ -94,9 +95,11 @@ template <typename Next>
 }
 
 /// Writes the slots `next(0)`, `next(1)` and so on, of 4, 8 or 16 bytes, calling it in that order. `to` is aligned to
-/// their size. Meanwhile it prefetches as many bytes from `ahead`, unless that is null.
-template <typename Next>
-[[gnu::always_inline]] inline void fillSlots(uint8_t* to, int64_t count, bool isCold, const uint8_t* ahead, Next next) {
+/// their size. Meanwhile it prefetches as many bytes from `ahead`, unless that is null. `adjust` is applied to each
+/// slot, or to a vector of them.
+template <typename Next, typename Adjust = std::identity>
+[[gnu::always_inline]] inline void fillSlots(uint8_t* to, int64_t count, bool isCold, const uint8_t* ahead, Next next,
+                                             Adjust adjust = {}) {
   constexpr int64_t kSize = sizeof(next(0));
   constexpr int64_t kInLine = kCacheLine / kSize;
   int64_t i = 0;
@@ -104,17 +107,17 @@ template <typename Next>
     // The last line is written through the cache, and would hold up every later store while it was fetched.
     __builtin_prefetch(to + (count * kSize) - 1, 1);
     if (ahead != nullptr) prefetchLine(ahead);
-    for (const int64_t head = bytesToNextLine(to) / kSize; i < head; ++i) store(to, i, next(i));
+    for (const int64_t head = bytesToNextLine(to) / kSize; i < head; ++i) store(to, i, adjust(next(i)));
     for (; i + kInLine <= count; i += kInLine) {
       if (ahead != nullptr) prefetchLine(ahead + (i * kSize));
 #pragma GCC unroll 4
       for (int64_t k = 0; k < kInLine; k += kInLine / 4)
-        streamQuarterLine(to + ((i + k) * kSize), quarterLine(next, i + k));
+        streamQuarterLine(to + ((i + k) * kSize), adjust(quarterLine(next, i + k)));
     }
   }
   if (ahead != nullptr) prefetchBytes(ahead + (i * kSize), (count - i) * kSize);
 #pragma GCC unroll 4
-  for (; i < count; ++i) store(to, i, next(i));
+  for (; i < count; ++i) store(to, i, adjust(next(i)));
 }
 
 }  // namespace gx

@@ -5,6 +5,7 @@
 #include <queue>
 #include <unordered_map>
 
+#include "rows/flaw.hpp"
 #include "rows/identity.hpp"
 
 namespace gx {
@@ -64,6 +65,7 @@ Codes positionsInOrder(const Layout& layout, std::span<const Codes> orders, size
 }
 
 Dictionary::Dictionary(const Layout& layout, std::span<Column* const> columns, DictionaryMode mode) {
+  for (Column* column : columns) column->valueCount = referentsOf(*column);
   const DictionarySources sources(columns);
   sources_ = sources.chunks;
   if (sources_.size() == 1 && mode != DictionaryMode::Extend) {

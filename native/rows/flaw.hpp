@@ -24,7 +24,7 @@ GX_SHARED int64_t referentsOf(const ColumnType& column) {
 template <typename ColumnType>
 GX_SHARED Flaw viewFlaw(const ColumnType& column, int64_t row) {
   if (column.isNull(row)) return Flaw::None;
-  const auto view = load<ViewSlot>(column.slots.data(), row);
+  const ViewSlot view = column.view(row);
   if (view.size <= ViewSlot::kInline) return view.size < 0 ? Flaw::ViewSize : Flaw::None;
   const bool isInside = view.buffer >= 0 && static_cast<size_t>(view.buffer) < column.data.size() && view.offset >= 0 &&
                         int64_t{view.offset} + view.size <= static_cast<int64_t>(column.data[view.buffer].size());
@@ -33,9 +33,10 @@ GX_SHARED Flaw viewFlaw(const ColumnType& column, int64_t row) {
 
 template <typename ColumnType>
 GX_SHARED Flaw variantFlaw(const ColumnType& column, int64_t row) {
-  if (column.variant(row) < 0) return Flaw::TypeCode;
+  const int child = readOnce(column.variant(row));
+  if (child < 0) return Flaw::TypeCode;
   const int64_t at = column.variantRow(row);
-  return at >= 0 && at < column.children[column.variant(row)].length ? Flaw::None : Flaw::Variant;
+  return at >= 0 && at < column.children[child].length ? Flaw::None : Flaw::Variant;
 }
 
 /// Checks one row, but not its children. The buffers' sizes must have been validated.

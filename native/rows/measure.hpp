@@ -27,8 +27,12 @@ int64_t dataBytesOf(const Layout& target, const Column& column, Rows rows) {
     if (column.uniformSize > 0) return rows.count * column.uniformSize;
     withOffsetType(*column.layout, [&]<typename Offset>(Offset) {
       const uint8_t* offsets = column.slots.data();
-      for (int64_t i = 0; i < rows.count; ++i)
-        total += load<Offset>(offsets, rows[i] + 1) - load<Offset>(offsets, rows[i]);
+      // Unsigned, so that offsets which have changed cannot overflow.
+      using Word = std::make_unsigned_t<Offset>;
+      uint64_t sum = 0;
+      for (int64_t i = 0; i < rows.count; ++i) sum += load<Word>(offsets, rows[i] + 1) - load<Word>(offsets, rows[i]);
+      column.require(sum <= rows.count * column.data[0].size());
+      total = static_cast<int64_t>(sum);
     });
   } else if (target.kind == Kind::View && column.kind() == Kind::View) {
     if (column.isAllInline) return 0;

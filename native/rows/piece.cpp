@@ -93,6 +93,7 @@ Packed Piece::finish() {
     forEachValue(node,
                  [&](const Column& source, Range rows) { append(node.layout->children[0], source, rows, sinks()); });
   }
+  requireFilled(*target_, sinks_, extents_);
   seal(*target_, packed_);
   return std::move(packed_);
 }

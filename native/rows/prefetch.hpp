@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "rows/column.hpp"
@@ -63,7 +64,8 @@ inline void prefetchStrings(const Column& column, Picks rows) {
   for (int64_t i = 0; i < rows.count; ++i) __builtin_prefetch(column.slots.data() + (rows[i] * width));
   if (column.kind() == Kind::View) prefetchViewed(column, rows, 1);
   for (int64_t i = 0; column.kind() == Kind::Bytes && i < rows.count; ++i)
-    prefetchLine(column.data[0].data() + column.offset(rows[i]));
+    prefetchLine(
+        std::bit_cast<const uint8_t*>(std::bit_cast<uintptr_t>(column.data[0].data()) + column.offset(rows[i])));
 }
 
 }  // namespace gx

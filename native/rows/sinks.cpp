@@ -20,6 +20,14 @@ void openSinks(const Format& format, const Packed& table, std::span<Sink> sinks)
   }
 }
 
+void requireFilled(const Format& format, std::span<const Sink> sinks, std::span<const Extent> extents) {
+  for (size_t i = 1; i < sinks.size(); ++i) {
+    const Layout& layout = *format.nodes[i].layout;
+    const bool isText = layout.kind == Kind::Bytes || layout.kind == Kind::View;
+    requireUnchanged(sinks[i].row == extents[i].length && (!isText || sinks[i].filled == extents[i].dataBytes), layout);
+  }
+}
+
 void seal(const Format& format, Packed& table) {
   uint8_t* start = table.block->data();
   forEachPadding(table, [start](Region padding) { std::memset(start + padding.offset, 0, padding.size); });

@@ -4,6 +4,7 @@
 
 #include "rows/append.hpp"
 #include "rows/format.hpp"
+#include "rows/measure.hpp"
 
 namespace gx {
 
@@ -16,6 +17,9 @@ constexpr size_t kColdBytes = size_t{1} << 20;
 inline void markCold(std::span<Sink> sinks) {
   for (Sink& sink : sinks) sink.isCold = true;
 }
+
+/// Throws unless the fields' sinks hold all that was measured. Rows that have shrunk since would leave a gap.
+void requireFilled(const Format& format, std::span<const Sink> sinks, std::span<const Extent> extents);
 
 /// Once the rows are in: zeroes the padding, so that a pooled buffer's earlier contents never travel, and counts nulls.
 void seal(const Format& format, Packed& table);

@@ -54,7 +54,9 @@ std::optional<int64_t> TableBuilder::append(const Column& table, Range rows, int
     }
   }
   gx::append(format_.layout(), table, rows, sinks_.data());
-  for (size_t i = 0; i < added_.size(); ++i) filled_[i] += added_[i];
+  for (size_t i = 0; i < added_.size(); ++i) added_[i] += filled_[i];
+  requireFilled(format_, sinks_, added_);
+  filled_.swap(added_);
   return bytes;
 }
 

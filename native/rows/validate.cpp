@@ -8,6 +8,7 @@
 #include "common/parallel.hpp"
 #include "common/simd.hpp"
 #include "rows/flaw.hpp"
+#include "rows/offsets.hpp"
 
 namespace gx {
 namespace {
@@ -22,17 +23,11 @@ void require(bool condition, const Column& column, const char* problem) {
 bool holds(Bytes buffer, int64_t bytes) { return static_cast<int64_t>(buffer.size()) >= bytes; }
 
 void validateOffsets(const Column& column, Range rows, int64_t limit) {
-  int backwards = 0;
+  bool isInOrder = false;
   withOffsetType(*column.layout, [&]<typename Offset>(Offset) {
-    vectorized([&backwards, rows, offsets = column.slots.data()] {
-      int found = 0;
-      for (int64_t row = rows.first; row < rows.end(); ++row) {
-        found |= load<Offset>(offsets, row + 1) < load<Offset>(offsets, row);
-      }
-      backwards = found;
-    });
+    vectorized([&isInOrder, rows, offsets = column.slots.data()] { isInOrder = areInOrder<Offset>(offsets, rows); });
   });
-  if (backwards != 0) refuse(*column.layout, Flaw::Backwards);
+  if (!isInOrder) refuse(*column.layout, Flaw::Backwards);
   if (column.offset(rows.first) < 0 || column.offset(rows.end()) > limit) refuse(*column.layout, Flaw::Offsets);
 }
 
@@ -48,7 +43,8 @@ Word largestOf(const uint8_t* slots, Range rows) {
   return largest;
 }
 
-/// A quick look, without a branch for each row. It may doubt a null, whose view can point anywhere.
+/// A quick look, without a branch for each row. It may doubt a null, whose view can point anywhere, or a buffer
+/// of over 2 GiB.
 bool areViewsInside(const Column& column, Range rows) {
   if (column.data.empty()) return false;
   const uint8_t* views = column.slots.data();
@@ -57,14 +53,13 @@ bool areViewsInside(const Column& column, Range rows) {
   uint64_t doubts = 0;
   for (int64_t row = rows.first; row < rows.end(); ++row) {
     const uint64_t size = load<uint32_t>(views, row * 4);
-    const uint64_t isLong = -static_cast<uint64_t>(size > ViewSlot::kInline);
-    const uint64_t buffer = load<uint32_t>(views, (row * 4) + 2) & isLong;
-    const uint64_t offset = load<uint32_t>(views, (row * 4) + 3) & isLong;
-    // Each term has a bit above the 31st if it is negative as an int32, or has gone below zero.
-    doubts |= (size | offset) >> 31;
-    doubts |= ((last - buffer) | (buffers[std::min(buffer, last)].size() - offset - (size & isLong))) >> 63;
+    const uint64_t buffer = readOnce(uint64_t{load<uint32_t>(views, (row * 4) + 2)});
+    const uint64_t end = size + load<uint32_t>(views, (row * 4) + 3);
+    // Each term has a bit above the 31st if it has gone below zero, or if a part of it is negative as an int32.
+    const uint64_t terms = (last - buffer) | (buffers[std::min(buffer, last)].size() - end) | end;
+    doubts |= terms & -static_cast<uint64_t>(size > ViewSlot::kInline);
   }
-  return doubts == 0;
+  return doubts >> 31 == 0;
 }
 
 void validateEach(const Column& column, Range rows) {
@@ -119,8 +114,8 @@ void validateRows(const Column& column, Range rows) {
 
 /// The size of each of the strings, if they have one and lie within their data; otherwise 0.
 int64_t uniformSizeOf(const Column& column, Range rows) {
-  const int64_t first = column.offset(rows.first);
-  const int64_t end = column.offset(rows.end());
+  const int64_t first = readOnce(column.offset(rows.first));
+  const int64_t end = readOnce(column.offset(rows.end()));
   if (first < 0 || end <= first || end > referentsOf(column) || (end - first) % rows.count != 0) return 0;
   const int64_t size = (end - first) / rows.count;
   int differs = 0;

@@ -67,7 +67,8 @@ class ValueWalk {
       cell = {&parent.children[frame.next], frame.mark};
     } else {
       if (frame.next == 1) return false;
-      cell = {&parent.children[parent.variant(frame.mark)], parent.variantRow(frame.mark)};
+      const Variant variant = parent.variantAt(frame.mark);
+      cell = {&parent.children[variant.child], variant.row};
     }
     ++frame.next;
     return true;

@@ -32,6 +32,7 @@ std::optional<int64_t> BodyBuilder::add(Column& table, Range rows, int64_t capac
   openSinks(format_, table_, sinks_);
   if (body_.block->size() >= kColdBytes) markCold(sinks_);
   append(format_.layout(), table, rows, sinks_.data());
+  requireFilled(format_, sinks_, extents_);
   seal(format_, table_);
   table_.block.reset();
   encodeHeader(table_, body_.headers);
