@@ -75,6 +75,9 @@ target_include_directories(host_code SYSTEM PRIVATE
 # Must match how libucxx was built, since it changes the declarations in its headers.
 target_compile_definitions(host_code PRIVATE UCXX_ENABLE_CCCL)
 
+# V8 has no run-time type information, so UBSan would take the objects that this file holds for damaged ones.
+set_source_files_properties(addon/backing_stores.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=vptr)
+
 # Machine code serves its whole generation. The PTX is the oldest, so that the driver can compile it for any other.
 set(NVCC_FLAGS -std=c++20 -O3 --extended-lambda --expt-relaxed-constexpr -ccbin "${CMAKE_CXX_COMPILER}"
   -allow-unsupported-compiler -Xcompiler=-fPIC,-fvisibility=hidden "-I${CMAKE_SOURCE_DIR}"

@@ -5,6 +5,7 @@
 namespace gx::addon {
 
 void exportArenas(Napi::Env env, Napi::Object exports);
+void exportBackingStores(Napi::Env env, Napi::Object exports);
 void exportBodies(Napi::Env env, Napi::Object exports);
 void exportBuilders(Napi::Env env, Napi::Object exports);
 void exportCExport(Napi::Env env, Napi::Object exports);

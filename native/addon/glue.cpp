@@ -42,11 +42,11 @@ Napi::Error toJs(Napi::Env env, const std::exception_ptr& failure) {
 
 Device& toDevice(Napi::Value number) { return Device::get(static_cast<int>(toInteger(number))); }
 
-Bytes toBytes(Napi::Value value) {
+Bytes toBytes(Napi::Value value, napi_value* buffer) {
   napi_typedarray_type type{};
   size_t length = 0;
   void* data = nullptr;
-  if (napi_get_typedarray_info(value.Env(), value, &type, &length, &data, nullptr, nullptr) != napi_ok) return {};
+  if (napi_get_typedarray_info(value.Env(), value, &type, &length, &data, buffer, nullptr) != napi_ok) return {};
   size_t width = 8;
   if (type <= napi_uint8_clamped_array) {
     width = 1;

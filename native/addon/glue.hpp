@@ -64,7 +64,8 @@ T& fromHandle(Napi::Value handle) {
 Device& toDevice(Napi::Value number);
 
 /// The bytes of a typed array. Anything else, such as a buffer that a column lacks, is empty.
-Bytes toBytes(Napi::Value value);
+/// It sets `buffer`, if that is given, to the array's.
+Bytes toBytes(Napi::Value value, napi_value* buffer = nullptr);
 
 /// A copy of a typed array, as elements of the vector's type. Anything else is empty.
 template <typename Vector>

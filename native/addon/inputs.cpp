@@ -34,8 +34,8 @@ class Words {
 
 class InputReader {
  public:
-  InputReader(Napi::Value words, Napi::Value objects, std::vector<BufferRef>& held)
-      : words_(words), objects_(objects.As<Napi::Array>()), held_(held) {}
+  InputReader(Napi::Value words, Napi::Value objects, std::vector<BufferRef>& held, BackingStores* stores = nullptr)
+      : words_(words), objects_(objects.As<Napi::Array>()), held_(held), stores_(stores) {}
 
   std::vector<Input> readAll() {
     std::vector<Input> inputs;
@@ -93,7 +93,7 @@ class InputReader {
 
   Bytes nextBuffer() {
     const Napi::Value buffer = nextObject();
-    if (!byAddress_ || !buffer.IsObject()) return toBytes(buffer);
+    if (!byAddress_ || !buffer.IsObject()) return stores_ == nullptr ? toBytes(buffer) : stores_->hold(buffer);
     const auto extent = buffer.As<Napi::Object>();
     return {toPointer<const uint8_t*>(extent.Get("ptr")), static_cast<size_t>(toInteger(extent.Get("byteLength")))};
   }
@@ -101,6 +101,7 @@ class InputReader {
   Words words_;
   Napi::Array objects_;
   std::vector<BufferRef>& held_;
+  BackingStores* stores_;
   const Layout* layout_ = nullptr;
   bool byAddress_ = false;
   uint32_t nextObject_ = 0;
@@ -119,9 +120,9 @@ std::vector<NodeHeader> toHeader(const Layout& layout, Napi::Value header) {
   return nodes;
 }
 
-std::vector<Input> toInputs(Napi::Value spec, std::vector<BufferRef>& held) {
+std::vector<Input> toInputs(Napi::Value spec, std::vector<BufferRef>& held, BackingStores* stores) {
   const auto object = spec.As<Napi::Object>();
-  return InputReader(object.Get("words"), object.Get("objects"), held).readAll();
+  return InputReader(object.Get("words"), object.Get("objects"), held, stores).readAll();
 }
 
 Input toInput(Napi::Value words, Napi::Value objects, std::vector<BufferRef>& held) {

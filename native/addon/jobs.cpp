@@ -52,11 +52,11 @@ void addArenas(Napi::Array arenas, Arrangement& arrangement) {
 
 }  // namespace
 
-HeldJob toJob(Napi::Object spec) {
+HeldJob toJob(Napi::Object spec, BackingStores* stores) {
   HeldJob result;
   Job& job = result.job;
   job.layout = &toLayout(spec.Get("layout"));
-  job.inputs = toInputs(spec.Get("inputs"), result.onDevice.blocks);
+  job.inputs = toInputs(spec.Get("inputs"), result.onDevice.blocks, stores);
   if (spec.Get("device").IsNumber()) addDevice(spec, result.onDevice);
   for (const BufferRef& block : result.onDevice.blocks) {
     if (block->pool().device() != result.onDevice.device) throw Error("INTERNAL", "an input is in the wrong memory");

@@ -20,8 +20,7 @@ Napi::Value fromOutcome(Napi::Env env, const Outcome& outcome) {
 }
 
 Napi::Value pack(const Napi::CallbackInfo& info) {
-  const auto spec = info[0].As<Napi::Object>();
-  return runInBackground(spec, toJob(spec), fromOutcome);
+  return runJob(info[0].As<Napi::Object>(), [](HeldJob& held) { return held(); }, fromOutcome);
 }
 
 Napi::Value packNow(const Napi::CallbackInfo& info) {
@@ -35,10 +34,9 @@ Napi::Value toNumbers(Napi::Env env, std::span<const int64_t> numbers) {
 }
 
 Napi::Value isSorted(const Napi::CallbackInfo& info) {
-  const auto spec = info[0].As<Napi::Object>();
-  return runInBackground(
-      spec,
-      [held = toJob(spec)]() mutable {
+  return runJob(
+      info[0].As<Napi::Object>(),
+      [](HeldJob& held) {
         return held.onDevice.device == nullptr ? validateSorted(held.job.inputs, held.job.order)
                                                : validateSorted(held.job, held.onDevice);
       },

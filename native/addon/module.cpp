@@ -7,6 +7,7 @@ namespace {
 Napi::Object init(Napi::Env env, Napi::Object exports) {
   gx::addon::exportBlocks(env, exports);
   gx::addon::exportArenas(env, exports);
+  gx::addon::exportBackingStores(env, exports);
   gx::addon::exportBodies(env, exports);
   gx::addon::exportBuilders(env, exports);
   gx::addon::exportCExport(env, exports);

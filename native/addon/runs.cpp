@@ -36,10 +36,7 @@ Napi::Value fromRun(Napi::Env env, const MadeRun& made) {
   return result;
 }
 
-Napi::Value packRun(const Napi::CallbackInfo& info) {
-  const auto spec = info[0].As<Napi::Object>();
-  return runInBackground(spec, [held = toJob(spec)]() mutable { return makeRun(held); }, fromRun);
-}
+Napi::Value packRun(const Napi::CallbackInfo& info) { return runJob(info[0].As<Napi::Object>(), makeRun, fromRun); }
 
 Napi::Value packRunNow(const Napi::CallbackInfo& info) {
   HeldJob held = toJob(info[0].As<Napi::Object>());

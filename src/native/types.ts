@@ -103,6 +103,10 @@ export interface LeaseHandle {
   readonly handle: 'lease';
 }
 
+export interface HoldHandle {
+  readonly handle: 'hold';
+}
+
 /** Bytes that JavaScript cannot see. */
 export interface Addressed {
   ptr: bigint;
@@ -238,6 +242,9 @@ export interface Addon {
   /** These two copy, to and from ordinary host memory. */
   blockOfBytes(bytes: Uint8Array): number;
   bytesOfBlock(block: number): Uint8Array;
+  /** Keeps the memory of `bytes` in place even if they are transferred. Undefined if it cannot, as for a resizable buffer. */
+  holdMemory(bytes: Uint8Array): HoldHandle | undefined;
+  releaseMemory(hold: HoldHandle): void;
   allocateIn(byteLength: number, kind: MemoryKind, device: number | undefined): Promise<number>;
   /** Gives one block with the bytes of all, one after another. */
   copy(blocks: readonly number[], kind: MemoryKind, device: number | undefined): Promise<number>;

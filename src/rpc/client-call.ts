@@ -2,6 +2,7 @@ import {about, asExchangeError, type ExchangeError, failure, messageOf, quote} f
 import {READ_OPTIONS} from '../exchange/reader.js';
 import {roomOf} from '../stream/sender.js';
 import {InboxStream, type TableStream} from '../stream/table-stream.js';
+import {lostBytes} from '../table/lost-bytes.js';
 import {Communicator} from '../transport/communicator.js';
 import type {Link} from '../transport/link.js';
 import type {LinkStream, StreamListener} from '../transport/link-stream.js';
@@ -128,8 +129,9 @@ export class ClientCall implements StreamListener {
     ];
     const link = callee.link();
     if (!(link instanceof Promise)) return this.#open(link, body);
+    const size = body?.length;
     link.then(
-      (dialled) => this.#open(dialled, body),
+      (dialled) => (body?.length === size ? this.#open(dialled, body) : this.#fail(lostBytes('body'))),
       (error: unknown) => this.#fail(asExchangeError(error)),
     );
   }

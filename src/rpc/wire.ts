@@ -4,6 +4,7 @@ import {requireSendable} from '../stream/limits.js';
 import {roomOf} from '../stream/sender.js';
 import {encodeSchema} from '../table/ipc/encode.js';
 import {decodeSchemaMessage} from '../table/ipc/schema.js';
+import {isLost, lostBytes} from '../table/lost-bytes.js';
 import {Shape} from '../table/shape.js';
 import {parseAddress} from '../transport/address.js';
 import {errorFields, type Fields, type Message, protocolError} from '../transport/message.js';
@@ -37,8 +38,9 @@ export function requireString(name: string, value: unknown): string {
 }
 
 export function requireBytes(name: string, value: unknown): Uint8Array {
-  if (value instanceof Uint8Array) return value;
-  throw invalid(name, 'a Uint8Array', value);
+  if (!(value instanceof Uint8Array)) throw invalid(name, 'a Uint8Array', value);
+  if (isLost(value)) throw lostBytes(name);
+  return value;
 }
 
 /** A copy, since the payload shares its buffer with other calls' messages. */

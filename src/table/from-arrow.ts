@@ -4,6 +4,7 @@ import {Kind} from '../native/types.js';
 import {type Column, paddedWithNulls} from './columns.js';
 import {DictionaryChunks} from './dictionary-chunks.js';
 import {isUnion, type LayoutNode, typeName} from './layout.js';
+import {isLost, lostBytes} from './lost-bytes.js';
 import {type AnyField, fieldsOf} from './own-types.js';
 import {Shape} from './shape.js';
 import {borrowedSlice, schemaSlice, type Slice} from './slice.js';
@@ -29,6 +30,7 @@ function fieldsAsHeld({data}: RecordBatch, fields: readonly AnyField[]): readonl
 
 /** A sliced Data has already cut all its buffers but the bitmaps, the characters and a list's child. */
 function toColumn(node: LayoutNode, data: Data, trims: boolean): Column {
+  if (hasLostNulls(data)) throw lostBytes(node.name);
   const column: Column = {
     length: data.length,
     nullCount: isUnion(node) ? 0 : data.nullCount,
@@ -70,6 +72,14 @@ function toColumn(node: LayoutNode, data: Data, trims: boolean): Column {
     column.children = column.children.map((child, i) => paddedWithNulls(node.children[i], child, column.length));
   }
   return column;
+}
+
+/** The kernel refuses any other buffer that has become too short. But apache-arrow counts no nulls in an empty bitmap. */
+function hasLostNulls(data: Data): boolean {
+  const {nullBitmap, length, _nullCount: counted} = data as unknown as Record<string, unknown>;
+  if (counted !== -1 || length === 0 || !(nullBitmap instanceof Uint8Array) || nullBitmap.length > 0) return false;
+  // A view that follows its buffer's size shows no sign of having been longer.
+  return isLost(nullBitmap) || (nullBitmap.buffer as {resizable?: boolean}).resizable === true;
 }
 
 function toChild(node: LayoutNode, data: Data | undefined, trims: boolean): Column {

@@ -3,8 +3,7 @@ import {invalid, isObject} from '../util/arguments.js';
 import {type DeviceTable, isDeviceTable, sliceOfDeviceTable} from './device-table.js';
 import {sliceOfBatch} from './from-arrow.js';
 import {requireExpansionFits} from './ipc/expansion.js';
-import {readIpc} from './ipc/read.js';
-import {bytesSource} from './ipc/source.js';
+import {readIpcBytes} from './ipc/read.js';
 import type {PackedTable} from './packed-table.js';
 import {mayHaveLentBuffers, Pins} from './pins.js';
 import {Shape} from './shape.js';
@@ -85,7 +84,7 @@ function batchesOf(input: Record<string, unknown>): RecordBatch[] {
 }
 
 function trySlices(input: unknown, {trims}: SliceOptions): Slice[] | AsyncIterable<Slice> | undefined {
-  return input instanceof Uint8Array ? readIpc(bytesSource(input), 0, Infinity, trims) : slicesInMemory(input, trims);
+  return input instanceof Uint8Array ? readIpcBytes(input, trims) : slicesInMemory(input, trims);
 }
 
 /** Calls `use` with the slices of one table, which stay readable until it settles. */

@@ -10,6 +10,8 @@ export function sum<T>(items: Iterable<T>, amountOf: (item: T) => number): numbe
 
 /** The bytes of any typed array, without a copy. */
 export function bytesOf(view: ArrayBufferView): Buffer {
+  // No view can be made of a buffer that has been detached.
+  if (view.byteLength === 0) return Buffer.alloc(0);
   return Buffer.from(view.buffer, view.byteOffset, view.byteLength);
 }
 

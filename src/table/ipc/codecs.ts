@@ -3,6 +3,7 @@ import {CompressionType} from 'apache-arrow';
 import type * as Lz4 from 'lz4-napi';
 import type {ZSTDDecoder} from 'zstddec';
 import {ExchangeError, failure} from '../../errors.js';
+import {addon} from '../../native/addon.js';
 import {requireInPackage} from '../../util/package.js';
 import {bytesOf} from '../../util/sizes.js';
 import {corrupt} from './source.js';
@@ -23,7 +24,17 @@ const CODECS: Partial<Record<CompressionType, Codec>> = {
   [CompressionType.LZ4_FRAME]: {
     maxRatio: 256,
     maxBytes: 2 ** 32,
-    decode: async (bytes) => (requireInPackage('lz4-napi') as typeof Lz4).decompressFrame(bytes),
+    async decode(bytes) {
+      const {decompressFrame} = requireInPackage('lz4-napi') as typeof Lz4;
+      // It reads on another thread, and the caller may transfer or shrink the bytes meanwhile.
+      const hold = addon().holdMemory(bytes);
+      if (!hold) return decompressFrame(new Uint8Array(bytes));
+      try {
+        return await decompressFrame(bytes);
+      } finally {
+        addon().releaseMemory(hold);
+      }
+    },
   },
   [CompressionType.ZSTD]: {
     maxRatio: 32_768,

@@ -4,6 +4,7 @@ import {Kind} from '../../native/types.js';
 import type {Column} from '../columns.js';
 import {DictionaryChunks} from '../dictionary-chunks.js';
 import {isUnion, type LayoutNode} from '../layout.js';
+import {isLost, lostBytes} from '../lost-bytes.js';
 import {fieldsOf} from '../own-types.js';
 import {borrowedSlice, schemaSlice, type Slice, subSlice} from '../slice.js';
 import {decompress} from './codecs.js';
@@ -38,6 +39,16 @@ export async function* readIpc(
     empty = false;
   }
   if (empty) yield schemaSlice(contents.shape);
+}
+
+/** `readIpc()` for a caller's bytes, which may be taken away during any wait. */
+export async function* readIpcBytes(bytes: Uint8Array, trims = false): AsyncGenerator<Slice, void> {
+  const source = bytesSource(bytes);
+  try {
+    yield* readIpc(source, 0, Infinity, trims);
+  } catch (error) {
+    throw bytes.length < source.size || isLost(bytes) ? lostBytes('the Arrow IPC data', error) : error;
+  }
 }
 
 async function readBuffers(source: ByteSource, {body, buffers, compression}: BatchMessage): Promise<Uint8Array[]> {
