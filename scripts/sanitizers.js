@@ -45,6 +45,7 @@ const SANITIZERS = {
       'partition/kernel-variants',
       'transport/security',
       'table/arrow-types',
+      'table/changed-inputs',
       'table/free',
       'table/growing-dictionaries',
       'stream/bodies',
