@@ -116,7 +116,7 @@ export async function withSlicesOfAll<T>(
     const slices: Slice[] = [];
     for (const part of held) {
       if (Array.isArray(part)) for (const slice of part) slices.push(slice);
-      else for await (const slice of readIpc(bytesSource(part), 0, Infinity, trims)) slices.push(slice);
+      else for await (const slice of readIpcBytes(part, trims)) slices.push(slice);
     }
     return await use(slices);
   } finally {
