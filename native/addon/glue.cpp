@@ -33,7 +33,8 @@ Napi::Error toJs(Napi::Env env, const std::exception_ptr& failure) {
     return withCode(env, "OUT_OF_MEMORY", "out of host memory");
   } catch (const std::system_error& error) {
     // How std::thread says that it could not start.
-    if (error.code() == std::errc::resource_unavailable_try_again) return toJs(env, std::make_exception_ptr(noThread()));
+    if (error.code() == std::errc::resource_unavailable_try_again)
+      return toJs(env, std::make_exception_ptr(noThread()));
     return withCode(env, "INTERNAL", error.what());
   } catch (const std::exception& error) {
     return withCode(env, "INTERNAL", error.what());

@@ -104,7 +104,9 @@ UcxDescriptors::UcxDescriptors() {
                                                                           {"epoll_create", openEpoll},
                                                                           {"eventfd", openEvent},
                                                                           {"timerfd_create", openTimer},
-                                                                          {"pipe", openPipe}, {"open", openFile}, {"shm_open", openSharedMemory},
+                                                                          {"pipe", openPipe},
+                                                                          {"open", openFile},
+                                                                          {"shm_open", openSharedMemory},
                                                                           {"tmpfile", openScratchFile}});
   const std::scoped_lock lock(spares().mutex);
   ++spares().users;

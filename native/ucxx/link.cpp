@@ -153,8 +153,9 @@ void Link::start(int64_t transfer, Builder builder, BufferRef buffer) {
   entry.request = builder.build();
 }
 
-/// UCX registers just the bytes that it moves, and again whenever a body reaches beyond them. This leaves the whole of the
-/// pool's block in its cache, from which the block drops out when it is unmapped. UCX does the same for a device's slabs.
+/// UCX registers just the bytes that it moves, and again whenever a body reaches beyond them. This leaves the whole of
+/// the pool's block in its cache, from which the block drops out when it is unmapped. UCX does the same for a device's
+/// slabs.
 void Link::registerWhole(const Buffer& body) const {
   if (!usesCard_ || body.pool().kind() == MemoryKind::Device || body.size() < kLeastRegistered) return;
   ucp_mem_map_params_t block{};

@@ -12,7 +12,8 @@
 namespace gx {
 namespace {
 
-/// The start of libibverbs' ibv_async_event, and its IBV_EVENT_QP_LAST_WQE_REACHED. The build has no need of its headers.
+/// The start of libibverbs' ibv_async_event, and its IBV_EVENT_QP_LAST_WQE_REACHED. The build has no need of its
+/// headers.
 struct AsyncEvent {
   void* queuePair;
   int type;
