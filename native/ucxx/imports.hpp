@@ -15,8 +15,9 @@ struct Redirect {
   void* replacement;
 };
 
-/// Changes what the loaded `libraries`, named as in "libucs.so", call. The rest of the process is left alone. This is
-/// for faults of UCX that no setting avoids, and that strike on its own thread or halfway through a call.
+/// Changes what the libraries call whose file names begin with one of `libraries`. The rest of the process is left
+/// alone. This is for faults of UCX that no setting avoids, and that strike on its own thread or halfway through a
+/// call.
 void redirectImports(std::initializer_list<std::string_view> libraries, std::initializer_list<Redirect> redirects);
 
 }  // namespace gx

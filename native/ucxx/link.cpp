@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "common/error.hpp"
 #include "ucxx/descriptors.hpp"
 #include "ucxx/logged_errors.hpp"
 
@@ -163,7 +164,8 @@ void Link::registerWhole(const Buffer& body) const {
   block.address = body.whole() ? body.whole()->data() : body.data();
   block.length = body.capacity();
   ucp_mem_h handle = nullptr;
-  ucxx::utils::ucsErrorThrow(ucp_mem_map(context_, &block, &handle));
+  if (ucp_mem_map(context_, &block, &handle) != UCS_OK)
+    throw Error("LIMIT_EXCEEDED", "memory could not be registered with the RDMA card; see ulimit -l");
   ucp_mem_unmap(context_, handle);
 }
 

@@ -68,7 +68,7 @@ void dropRepeatedVerbsEvents() {
     find(library, "ibv_ack_async_event", verbs().acknowledge);
     find(library, "ibv_destroy_qp", verbs().destroy);
   });
-  redirectImports({"libuct_ib.so"}, {{"ibv_get_async_event", getEvent}, {"ibv_destroy_qp", destroyQueuePair}});
+  redirectImports({"libuct_ib"}, {{"ibv_get_async_event", getEvent}, {"ibv_destroy_qp", destroyQueuePair}});
 }
 
 }  // namespace gx

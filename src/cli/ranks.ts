@@ -13,16 +13,19 @@ export interface RankOptions {
   noun: string;
   stdio: (rank: number) => StdioOptions;
   env?: Record<string, string>;
+  /** Where the ranks meet. Default: the temporary folder. */
+  folder?: string;
 }
 
 /** Copies of a command on this machine, each told its place in a group. `stop()` must be called in the end. */
 export class Ranks {
   readonly processes: ChildProcess[];
-  readonly #folder = mkdtempSync(join(tmpdir(), 'gpu-exchange-'));
+  readonly #folder: string;
   readonly #failed = new Deferred<never>();
   readonly #exited: Promise<unknown>;
 
-  constructor([program, ...args]: readonly string[], size: number, {noun, stdio, env}: RankOptions) {
+  constructor([program, ...args]: readonly string[], size: number, {noun, stdio, env, folder}: RankOptions) {
+    this.#folder = mkdtempSync(join(folder ?? tmpdir(), 'gpu-exchange-'));
     onStopSignal((exit) => this.fail(exit));
     const rendezvous = pathToFileURL(join(this.#folder, 'rendezvous')).href;
     this.processes = Array.from({length: size}, (_, rank) =>

@@ -3,6 +3,7 @@ import {existsSync} from 'node:fs';
 import {machine} from 'node:os';
 import {dirname, join, resolve} from 'node:path';
 import {type ExchangeError, failure, messageOf, quote} from '../errors.js';
+import {obstacleToCards} from './rdma-access.js';
 import {allowedPorts} from './rdma-ports.js';
 
 const LIBRARY = 'libucp.so.0';
@@ -27,8 +28,8 @@ export const hasModule = (folder: string, name: 'ib' | 'cuda'): boolean =>
   existsSync(join(folder, `ucx/libuct_${name}.so.0`));
 
 /**
- * Loads the UCX that GPU_EXCHANGE_UCX names. Otherwise a host with an RDMA card gets one of its own with verbs, if it has
- * one that suits, and any other the bundled one. `native` is the folder of the addon.
+ * Loads the UCX that GPU_EXCHANGE_UCX names. Otherwise a process that can use an RDMA card gets one of the host's with
+ * verbs, if one suits, and any other the bundled one. `native` is the folder of the addon.
  */
 export function loadUcx(preload: Preload, native: string): Ucx {
   const load = (path: string, origin: Ucx['origin']): Ucx => {
@@ -37,7 +38,8 @@ export function loadUcx(preload: Preload, native: string): Ucx {
   };
   const {GPU_EXCHANGE_UCX: setting} = process.env;
   if (setting && setting !== 'bundled') return loadNamed(setting, (path) => load(path, 'from GPU_EXCHANGE_UCX'));
-  const found = !setting && allowedPorts().length > 0 && usualFolders().find((folder) => suits(folder, native));
+  const hasUseForVerbs = !setting && allowedPorts().length > 0 && !obstacleToCards();
+  const found = hasUseForVerbs && usualFolders().find((folder) => suits(folder, native));
   return found
     ? load(join(found, LIBRARY), 'found on this host')
     : load(join(native, 'libucx/lib', LIBRARY), 'bundled');
@@ -46,9 +48,13 @@ export function loadUcx(preload: Preload, native: string): Ucx {
 /** `setting` is 'system', a prefix, a library folder or the library itself. */
 function loadNamed(setting: string, load: (library: string) => Ucx): Ucx {
   const refusal = (problem: string, cause?: unknown): ExchangeError =>
-    failure('UNSUPPORTED', `GPU_EXCHANGE_UCX is ${quote(setting)}, ${problem}; unset it to use the bundled UCX`, {
-      cause,
-    });
+    failure(
+      'UNSUPPORTED',
+      `GPU_EXCHANGE_UCX is ${quote(setting)}, ${problem}; unset it to use the bundled UCX, or one that this host has for its RDMA card`,
+      {
+        cause,
+      },
+    );
   const candidates = ['lib', 'lib64', '.'].map((folder) => resolve(setting, folder, LIBRARY));
   if (/\.so[.\d]*$/.test(setting)) candidates.push(resolve(setting));
   const library = setting === 'system' ? LIBRARY : candidates.find((path) => existsSync(path));
@@ -92,11 +98,12 @@ function usualFolders(): string[] {
 /** A library cannot be unloaded, so another process tries it first. One without CUDA would cost a GPU its direct links. */
 function suits(folder: string, native: string): boolean {
   if (!hasModule(folder, 'ib') || (existsSync('/proc/driver/nvidia') && !hasModule(folder, 'cuda'))) return false;
-  const trial = 'const [, preload, ucx] = process.argv; require(preload).load(ucx, true).version';
-  const {status, stdout} = spawnSync(
-    process.execPath,
-    ['--print', trial, join(native, 'preload.node'), join(folder, LIBRARY)],
-    {env: {...process.env, NODE_OPTIONS: '', ELECTRON_RUN_AS_NODE: '1'}, encoding: 'utf8', timeout: 60_000},
-  );
+  const trial = `const [, native, ucx] = process.argv, {version} = require(native + '/preload.node').load(ucx, false);
+    require(native + '/gpu_exchange.node'), version`;
+  const {status, stdout} = spawnSync(process.execPath, ['--print', trial, native, join(folder, LIBRARY)], {
+    env: {...process.env, NODE_OPTIONS: '', ELECTRON_RUN_AS_NODE: '1'},
+    encoding: 'utf8',
+    timeout: 60_000,
+  });
   return status === 0 && isRecent(stdout) && stdout.trim() !== FAULTY;
 }

@@ -12,6 +12,7 @@ import type {UcxThread} from './ucx-thread.js';
 
 /** Shorter than any frame. */
 const PROBE = Buffer.alloc(1);
+const PROBE_BODY_BYTES = 65_536;
 
 interface Receive {
   key: string;
@@ -77,6 +78,18 @@ export class UcxChannel implements Channel {
     if (!this.#closing) addon().connectLink(this.#progress, this.#id, peerAddress);
     this.sendFrame(PROBE);
     return this.#connected.promise;
+  }
+
+  /**
+   * Gets ready for a body from the peer. Gives a function that sends it ours, once the peer is ready too, and resolves when
+   * both have arrived. Unlike a probe, a body takes full packets and registered memory.
+   */
+  expectBody(): () => Promise<void> {
+    const arriving = this.receiveBody(0, 0, PROBE_BODY_BYTES).then((body) => (body?.release(), body !== undefined));
+    return async () => {
+      await this.sendBody(0, 0, Block.copyOf(new Uint8Array(PROBE_BODY_BYTES)));
+      if (!(await arriving) || this.#closing) throw this.#error ?? failure('CLOSED', 'the link was closed');
+    };
   }
 
   /** Once it is connected. UCX would never finish a trial on a device that has faulted. */

@@ -1,6 +1,7 @@
 import {isIPv6} from 'node:net';
+import {lockableBytes} from '../native/rdma-access.js';
 import {tcpInterfaces} from './interfaces.js';
-import {lockableBytes, type RdmaRoute} from './rdma-route.js';
+import type {RdmaRoute} from './rdma-route.js';
 
 /** A way for UCX to reach a peer. The first two are kinds of shared memory. `ip` is the link's address at this end. */
 export type Medium = {kind: 'sysv' | 'posix'} | {kind: 'rdma'; route: RdmaRoute} | {kind: 'tcp'; ip: string};
@@ -55,7 +56,7 @@ function tcpSettings(ip: string): Settings {
 }
 
 /** UCX sizes a worker's queues for hundreds of peers, and pins 56 MiB. Ours carry one peer's frames; bodies bypass them. */
-function rdmaSettings({ports, gidIndex}: RdmaRoute): Settings {
+function rdmaSettings({ports, gidIndex, partitionKey}: RdmaRoute): Settings {
   const lockable = lockableBytes();
   const defaults: Settings = {
     IB_RX_QUEUE_LEN: '127',
@@ -64,7 +65,8 @@ function rdmaSettings({ports, gidIndex}: RdmaRoute): Settings {
     IB_TX_BUFS_GROW: '128',
     RC_FC_WND_SIZE: '64',
     ...(gidIndex !== undefined && {IB_GID_INDEX: String(gidIndex)}),
-    ...(lockable < Infinity && {RCACHE_MAX_SIZE: String(Math.floor(lockable / 2))}),
+    ...(partitionKey && {IB_PKEY: `0x${partitionKey.toString(16)}`}),
+    ...(lockable < Infinity && {RCACHE_MAX_SIZE: String(Math.floor(lockable / 4))}),
   };
   const unset = Object.entries(defaults).filter(([name]) => !process.env[`UCX_${name}`]);
   return {...Object.fromEntries(unset), NET_DEVICES: ports.join(','), RNDV_THRESH: '8200'};

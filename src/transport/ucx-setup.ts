@@ -62,8 +62,8 @@ export async function setUpUcx(
   const rdma = await firstOf(media.overRdma(offer));
   const channel = typeof rdma === 'object' ? rdma : await attempt(wire, self, media.tcp, offer);
   if (channel instanceof Unusable) {
-    // Making a worker involves no peer, so dialling again would not help.
-    const code = channel.step === 'worker' ? 'UNSUPPORTED' : 'UNREACHABLE';
+    // Making a worker involves no peer, so dialling again would not help, unless memory was short.
+    const code = channel.step === 'worker' && !/out of memory/i.test(channel.message) ? 'UNSUPPORTED' : 'UNREACHABLE';
     throw failure(code, `the network could not be set up: ${channel.message}`);
   }
   return {channel, fallback: reportFallback(shm, typeof rdma === 'string' ? rdma : undefined)};
@@ -91,15 +91,17 @@ async function attempt(
   const arenas = isSharedMemory(medium) ? new ArenaSetup() : undefined;
   let isTrying = false;
   try {
-    const worker = await step(wire, 'worker', async () => ({
+    const worker = await step(wire, medium, 'worker', async () => ({
       ...arenas?.offer,
       address: (await channel.address).toString('base64'),
     }));
     const address = Buffer.from(worker.text('address'), 'base64');
     const mapped = arenas?.mapPeer(worker);
     let trial: true | undefined;
-    const endpoint = await step(wire, 'endpoint', async () => {
+    let swapBodies: (() => Promise<void>) | undefined;
+    const endpoint = await step(wire, medium, 'endpoint', async () => {
       await channel.connect(address);
+      if (medium.kind === 'rdma') swapBodies = channel.expectBody();
       trial = (await channel.isWorthTrying()) || undefined;
       return {trial, mapped};
     });
@@ -107,12 +109,12 @@ async function attempt(
     isTrying = Boolean(sizes);
     if (sizes) channel.expectTrial(sizes);
     // The peer's probe is on its way by now, however busy its JavaScript is.
-    await step(wire, 'ready', () =>
-      medium.kind === 'rdma'
-        ? inTime(Math.min(self.peerTimeout, RDMA_PATIENCE), channel.probed, 'the cards have no route to each other')
+    await step(wire, medium, 'ready', () =>
+      swapBodies
+        ? inTime(Math.min(self.peerTimeout, RDMA_PATIENCE), swapBodies(), 'nothing got through from card to card')
         : inTime(self.peerTimeout, channel.probed, "nothing came through UCX; a firewall may block UCX's ports"),
     );
-    if (sizes) channel.minDirectBytes = await tryDirect(wire, self, channel, sizes);
+    if (sizes) channel.minDirectBytes = await tryDirect(wire, self, medium, channel, sizes);
     wire.finish();
     channel.tieTo(wire.socket, self.peerTimeout);
     return arenas?.finish(channel, endpoint.has('mapped')) ?? channel;
@@ -134,11 +136,12 @@ async function attempt(
 async function tryDirect(
   wire: HandshakeWire,
   self: Identity,
+  medium: Medium,
   channel: UcxChannel,
   sizes: readonly number[],
 ): Promise<number | undefined> {
   let report = '';
-  const theirs = await step(wire, 'trial', async () => {
+  const theirs = await step(wire, medium, 'trial', async () => {
     report = await inTime(self.peerTimeout, channel.sendTrial(), 'device memory did not get through UCX');
     return {direct: directFrom(sizes, report)};
   });
@@ -171,12 +174,17 @@ function openChannel(self: Identity, medium: Medium, offer: Message): UcxChannel
 }
 
 /** Sends the fields that `work` gives, or its problem, and returns the peer's message for the same step. */
-async function step(wire: HandshakeWire, type: string, work: () => Promise<object | void>): Promise<Message> {
+async function step(
+  wire: HandshakeWire,
+  medium: Medium,
+  type: string,
+  work: () => Promise<object | void>,
+): Promise<Message> {
   const ours = new Deferred<{problem?: string} | void>();
   const arriving = wire.expect(type);
   work().then(ours.resolve, (error: unknown) =>
-    // A process that has reached a limit would do no better with another medium.
-    hasCode(error, 'LIMIT_EXCEEDED')
+    // A process that has reached a limit would do no better with another medium, but RDMA has limits of its own.
+    hasCode(error, 'LIMIT_EXCEEDED') && medium.kind !== 'rdma'
       ? ours.reject(error)
       : ours.resolve({problem: messageOf((isObject(error) && error.cause) || error)}),
   );

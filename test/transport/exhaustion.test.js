@@ -5,6 +5,7 @@ import test from 'ava';
 import {optionsFor} from '../support/helpers/certificates.js';
 import {hasNamespaces} from '../support/helpers/namespaces.js';
 import {Party, transfer} from '../support/helpers/party.js';
+import {CLI, execute} from '../support/helpers/processes.js';
 import {MiB, sequence} from '../support/helpers/tables.js';
 
 // A sanitizer needs descriptors, threads and terabytes of address space for itself.
@@ -102,7 +103,9 @@ for (const side of ['server', 'client']) {
   }
 }
 
-const READ_ONLY_TMP = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o ro none /tmp && exec "$@"', 'sh'];
+// What lies in the folder stays visible, as the checkout may.
+const REMOUNT = 'mount --rbind /tmp /tmp && mount -o remount,bind,ro /tmp && exec "$@"';
+const READ_ONLY_TMP = ['unshare', '-rm', 'sh', '-c', REMOUNT, 'sh'];
 
 (hasNamespaces ? test.serial : test.serial.skip)('links need no /tmp that can be written', async (t) => {
   const parties = [new Party(t, {launcher: READ_ONLY_TMP}), new Party(t, {launcher: READ_ONLY_TMP})];
@@ -111,6 +114,10 @@ const READ_ONLY_TMP = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o ro none 
     await transfer(...parties, 'task');
     t.like(await parties[1].ask('peers'), [{transport: kind}]);
   }
+  const [unshare, ...args] = [...READ_ONLY_TMP, process.execPath, CLI, 'doctor'];
+  const {status, stdout} = await execute(unshare, args, {env: {TMPDIR: '/tmp', LD_PRELOAD: ''}});
+  t.is(status, 0, stdout);
+  t.regex(stdout, /^Spilling +\/tmp cannot be written to[^]*^Network +two processes exchanged/m);
 });
 
 test.serial('a fault of one host that cannot pass is reported at once, to either side', async (t) => {

@@ -1,11 +1,12 @@
 import {once} from 'node:events';
+import {tmpdir} from 'node:os';
 import {outwardAddresses} from '../../cluster/interfaces.js';
 import {messageOf} from '../../errors.js';
 import {allowedPorts} from '../../native/rdma-ports.js';
 import {obstacleToRdma, rdmaRouteFrom} from '../../transport/rdma-route.js';
 import {packagePath} from '../../util/package.js';
 import {Ranks} from '../ranks.js';
-import {type Finding, inspect} from './findings.js';
+import {type Finding, inspect, isWritable} from './findings.js';
 import type {Verdict} from './trial.js';
 
 interface Trial {
@@ -21,7 +22,7 @@ const TRIALS: Trial[] = [
   {subject: 'Shared memory', advice: 'Processes on this machine will use the network, which is slower.', args: ['shm']},
   {
     subject: 'Network',
-    advice: 'Check that a firewall allows connections on loopback.',
+    advice: 'No link can be made until that is mended.',
     args: ['network'],
     isFatal: true,
   },
@@ -57,7 +58,13 @@ export async function doctor({json}: {json?: boolean}): Promise<void> {
 
 async function carryOut({subject, advice, args, env, isFatal = false}: Trial): Promise<Finding> {
   const command = [process.execPath, '--no-warnings', packagePath('dist/cli/doctor/trial.js'), ...args];
-  const ranks = new Ranks(command, 2, {noun: 'process', env, stdio: () => ['ignore', 'ignore', 'inherit', 'ipc']});
+  const folder = isWritable(tmpdir()) ? tmpdir() : '/dev/shm';
+  const ranks = new Ranks(command, 2, {
+    noun: 'process',
+    env,
+    folder,
+    stdio: () => ['ignore', 'ignore', 'inherit', 'ipc'],
+  });
   try {
     const verdicts = ranks.processes.map(async (child) => {
       const [verdict] = (await once(child, 'message')) as [Verdict];

@@ -102,14 +102,20 @@ function limits(): ReturnType<Check> {
   return {text: parts.join(', '), advice: files < 4096 ? advice : undefined};
 }
 
+export function isWritable(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 function spilling(): ReturnType<Check> {
   const remedy = 'Set TMPDIR to a folder on a disk.';
   if (!existsSync(tmpdir())) return {text: `${tmpdir()} does not exist`, advice: remedy, isFatal: true};
-  try {
-    accessSync(tmpdir(), constants.W_OK);
-  } catch {
-    return {text: `${tmpdir()} cannot be written to`, advice: remedy, isFatal: true};
-  }
+  if (!isWritable(tmpdir()))
+    return {text: `${tmpdir()} cannot be written to`, advice: `Nothing can be spilled there. ${remedy}`};
   const {type, bavail, bsize} = statfsSync(tmpdir());
   return {
     text: `${tmpdir()}, with ${formatSize(bavail * bsize)} free`,

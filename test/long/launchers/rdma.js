@@ -156,7 +156,7 @@ test.serial('where packets do not get from card to card, the link is TCP and say
   const rules = (...commands) => commands.forEach((command) => execFileSync('ip', ['rule', ...command.split(' ')]));
   rules('add priority 2 table local', 'delete priority 0', 'add priority 1 ipproto udp blackhole');
   t.teardown(() => rules('delete priority 1'));
-  assertFellBack(t, await linkOf(t, ON_CARD), /no RDMA: |RDMA card: /);
+  assertFellBack(t, await linkOf(t, ON_CARD), /nothing got through from card to card/);
 });
 
 test.serial('doctor shows the card and tries it', async (t) => {
