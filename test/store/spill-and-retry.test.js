@@ -52,7 +52,12 @@ async function simulate(t, plan, {consumer, servers, sources}) {
 
   const open = (p) => {
     const attempts = sources.map((source, i) => (doomed && i === 0 ? {...source, taskId: 'doomed'} : source));
-    const client = new ExchangeClient(consumer, {...plan, partition: p, sources: attempts, retry: () => sources[0]});
+    const client = new ExchangeClient(consumer, {
+      bufferBytes: plan.bufferBytes,
+      partition: p,
+      sources: attempts,
+      retry: () => sources[0],
+    });
     // Nothing is taken before the crash has been heard of, or there could be no retry.
     return {client, ready: until(() => !doomed || client.stats().sources.length > sources.length)};
   };

@@ -2,12 +2,19 @@ import {sum} from '../../util/sizes.js';
 import {MAX_TABLE_BYTES, tooLarge} from '../size-limit.js';
 import {expandedSize} from './codecs.js';
 import {openIpc} from './messages.js';
-import {bytesSource, requireWithin} from './source.js';
+import {bytesSource, requireWithin, unlessLost} from './source.js';
 
 /** Throws, before anything is decompressed, if the batches of `inputs` would expand to more than so many `tables` hold. */
 export async function requireExpansionFits(inputs: readonly Uint8Array[], tables: number): Promise<void> {
   let bytes = 0;
-  for (const input of inputs) bytes += (await expansionOf(input)) / tables;
+  for (const input of inputs) {
+    const {length} = input;
+    try {
+      bytes += (await expansionOf(input)) / tables;
+    } catch (error) {
+      throw unlessLost(error, input, length);
+    }
+  }
   if (bytes > MAX_TABLE_BYTES) throw tooLarge(bytes);
 }
 

@@ -4,12 +4,11 @@ import {Kind} from '../../native/types.js';
 import type {Column} from '../columns.js';
 import {DictionaryChunks} from '../dictionary-chunks.js';
 import {isUnion, type LayoutNode} from '../layout.js';
-import {isLost, lostBytes} from '../lost-bytes.js';
 import {fieldsOf} from '../own-types.js';
 import {borrowedSlice, schemaSlice, type Slice, subSlice} from '../slice.js';
 import {decompress} from './codecs.js';
 import {type BatchMessage, type IpcContents, openIpc} from './messages.js';
-import {type ByteSource, bytesSource, corrupt, requireWithin} from './source.js';
+import {type ByteSource, bytesSource, corrupt, requireWithin, unlessLost} from './source.js';
 
 /**
  * The rows from `start` to `end` of an IPC stream or file, as at least one slice. Bodies outside them are not read.
@@ -47,7 +46,7 @@ export async function* readIpcBytes(bytes: Uint8Array, trims = false): AsyncGene
   try {
     yield* readIpc(source, 0, Infinity, trims);
   } catch (error) {
-    throw bytes.length < source.size || isLost(bytes) ? lostBytes('the Arrow IPC data', error) : error;
+    throw unlessLost(error, bytes, source.size);
   }
 }
 

@@ -1,4 +1,5 @@
 import {failure} from '../../errors.js';
+import {isLost, lostBytes} from '../lost-bytes.js';
 
 /** Bytes that can be read at any position. */
 export interface ByteSource {
@@ -8,6 +9,11 @@ export interface ByteSource {
 
 export function bytesSource(bytes: Uint8Array): ByteSource {
   return {size: bytes.length, read: (offset, length) => bytes.subarray(offset, offset + length)};
+}
+
+/** What reading a caller's `bytes` threw, unless the cause is that they no longer have the `size` that they had. */
+export function unlessLost(error: unknown, bytes: Uint8Array, size: number): unknown {
+  return bytes.length < size || isLost(bytes) ? lostBytes('the Arrow IPC data', error) : error;
 }
 
 export function corrupt(problem: string, cause?: unknown): Error {

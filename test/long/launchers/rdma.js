@@ -93,9 +93,9 @@ test.serial('either side cancels in mid-stream, and the link goes on', async (t)
     const {serving, reading} = await startTask(...parties, ENDLESS);
     await parties[side].ask('cancel');
     t.like(await reading, {error: {code: 'ABORTED'}});
-    await parties[1 - side].ask('cancel');
-    t.like(await serving, {error: {code: 'ABORTED'}});
-    await Promise.all(parties.map((party) => party.ask('resume')));
+    // A producer whose only reader has left has nothing more to do.
+    t.is((await serving).error?.code, side === 0 ? 'ABORTED' : undefined);
+    await parties[side].ask('resume');
     t.is(await transfer(...parties, 'next'), 2 * ROWS);
     t.like(await parties[1].ask('peers'), [{transport: RDMA}]);
   }
