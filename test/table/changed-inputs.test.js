@@ -24,13 +24,16 @@ for (const harm of ['transfer', 'shrink']) {
   });
 }
 
-test.serial('offsets, views, indices and type codes that change give well-formed tables or CORRUPT_DATA', async (t) => {
-  const folder = folderFor(t);
-  const layouts = await python('changing.write_layouts', folder, 10_000);
-  const {status, stdout, stderr} = await runProgram('rewritten-inputs', {folder, layouts, rounds: 100});
-  t.is(status, 0, stderr);
-  t.deepEqual(Object.keys(JSON.parse(stdout)), layouts);
-});
+test.serial(
+  'offsets, views, indices and type codes that change give well-formed tables or a typed error',
+  async (t) => {
+    const folder = folderFor(t);
+    const layouts = await python('changing.write_layouts', folder, 10_000);
+    const {status, stdout, stderr} = await runProgram('rewritten-inputs', {folder, layouts, rounds: 100});
+    t.is(status, 0, stderr);
+    t.deepEqual(Object.keys(JSON.parse(stdout)), layouts);
+  },
+);
 
 test('nulls that have not been counted are not lost with their bitmap', async (t) => {
   for (const [buffer, takeAway] of [

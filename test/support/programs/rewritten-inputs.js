@@ -51,7 +51,8 @@ async function main({folder, layouts, rounds}) {
     const count = (counts[layout] = {made: 0, refused: 0});
     for (let round = 0; round < rounds || count.made === 0 || count.refused === 0; round++) {
       const pieces = await partition(table, partitionings[round % partitionings.length]).catch((error) => {
-        if (error.code !== 'CORRUPT_DATA') throw error;
+        // An offset that changes between two passes can make a column look larger than any table.
+        if (!['CORRUPT_DATA', 'LIMIT_EXCEEDED'].includes(error.code)) throw error;
       });
       count[pieces ? 'made' : 'refused']++;
       for (const piece of pieces ?? []) {
