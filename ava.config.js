@@ -3,4 +3,6 @@ export default {
   // Processes, because tests send signals and measure memory.
   workerThreads: false,
   timeout: '5m',
+  // The checkout is read-only in the guest of the RDMA tests.
+  cache: false,
 };

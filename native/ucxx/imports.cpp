@@ -26,7 +26,7 @@ class Library {
   void redirect(std::initializer_list<Redirect> redirects) const {
     const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
     const auto* names = table<char>(DT_STRTAB);
-    for (const auto [start, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
+    for (const auto& [start, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
       for (const Elf64_Rela& import : std::span(table<Elf64_Rela>(start), entry(size) / sizeof(Elf64_Rela))) {
         const std::string_view name = names + symbols[ELF64_R_SYM(import.r_info)].st_name;
         const auto* found = std::ranges::find(redirects, name, &Redirect::name);

@@ -151,12 +151,25 @@ test.serial('with 8 MiB of locked memory, the link is TCP and says why', async (
   assertFellBack(t, await linkOf(t, ON_CARD, {launcher}), /only 8192 KiB of memory may be locked; raise ulimit -l/);
 });
 
+test.serial('where UCX sees no route from card to card, the link is TCP and says why', async (t) => {
+  // That entry is the card's link-local IPv6 address.
+  assertFellBack(t, await linkOf(t, ON_CARD, {env: {UCX_IB_GID_INDEX: '0'}}, {}), /unreachable/i);
+});
+
 test.serial('where packets do not get from card to card, the link is TCP and says why', async (t) => {
-  // The card's packets are UDP, and the rule must come before the one that finds local addresses.
-  const rules = (...commands) => commands.forEach((command) => execFileSync('ip', ['rule', ...command.split(' ')]));
-  rules('add priority 2 table local', 'delete priority 0', 'add priority 1 ipproto udp blackhole');
-  t.teardown(() => rules('delete priority 1'));
-  assertFellBack(t, await linkOf(t, ON_CARD), /nothing got through from card to card/);
+  // A dummy interface drops all that it is given, but the kernel delivers TCP between its own addresses.
+  const card =
+    'ip link add roce1 up type dummy; ip address add 10.9.0.2/24 dev roce1; rdma link add rxe1 type rxe netdev roce1';
+  execFileSync('sh', ['-ec', card]);
+  t.teardown(() => execFileSync('sh', ['-ec', 'rdma link delete rxe1; ip link delete roce1']));
+  const parties = await Promise.all(
+    ['10.9.0.1', '10.9.0.2'].map((host) =>
+      Party.open(t, {...ON_CARD, host}, {env: {UCX_NET_DEVICES: host.endsWith('1') ? 'rxe0:1,roce0' : 'rxe1:1,roce0'}}),
+    ),
+  );
+  t.is(await transfer(...parties, 'task'), 2 * ROWS);
+  const [[peer], warnings] = [await parties[1].ask('peers'), await parties[1].ask('warnings')];
+  assertFellBack(t, {...peer, warnings}, /nothing got through from card to card/);
 });
 
 test.serial('doctor shows the card and tries it', async (t) => {
