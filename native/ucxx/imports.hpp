@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <initializer_list>
 #include <string_view>
 
@@ -9,7 +8,8 @@ namespace gx {
 /// A function that a library takes from another, and ours that is to stand in for it.
 struct Redirect {
   template <typename Function>
-  Redirect(std::string_view name, Function* replacement) : name(name), replacement(std::bit_cast<void*>(replacement)) {}
+  Redirect(std::string_view name, Function* replacement)
+      : name(name), replacement(reinterpret_cast<void*>(replacement)) {}
 
   std::string_view name;
   void* replacement;

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <bit>
 #include <cerrno>
 #include <mutex>
 #include <unordered_set>
@@ -20,10 +19,18 @@ struct AsyncEvent {
 };
 constexpr int kLastRequestReached = 16;
 
+/// Null until a context has loaded it.
+void* library() { return dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD); }
+
+template <typename Function>
+Function* find(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(library(), name));
+}
+
 struct Verbs {
-  int (*getEvent)(void* context, AsyncEvent* event) = nullptr;
-  void (*acknowledge)(AsyncEvent* event) = nullptr;
-  int (*destroy)(void* queuePair) = nullptr;
+  int (*getEvent)(void*, AsyncEvent*) = find<int(void*, AsyncEvent*)>("ibv_get_async_event");
+  void (*acknowledge)(AsyncEvent*) = find<void(AsyncEvent*)>("ibv_ack_async_event");
+  int (*destroy)(void*) = find<int(void*)>("ibv_destroy_qp");
   std::mutex mutex;
   /// The queue pairs whose end has been reported.
   std::unordered_set<void*> ended;
@@ -52,22 +59,10 @@ int destroyQueuePair(void* queuePair) {
   return result;
 }
 
-template <typename Function>
-void find(void* library, const char* name, Function*& function) {
-  function = std::bit_cast<Function*>(dlsym(library, name));
-}
-
 }  // namespace
 
 void dropRepeatedVerbsEvents() {
-  void* library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return;
-  static std::once_flag found;
-  std::call_once(found, [library] {
-    find(library, "ibv_get_async_event", verbs().getEvent);
-    find(library, "ibv_ack_async_event", verbs().acknowledge);
-    find(library, "ibv_destroy_qp", verbs().destroy);
-  });
+  if (library() == nullptr) return;
   redirectImports({"libuct_ib"}, {{"ibv_get_async_event", getEvent}, {"ibv_destroy_qp", destroyQueuePair}});
 }
 

@@ -32,11 +32,11 @@ struct Described {
   kernels::KeyedRows rows;
 };
 
-const Layout& nodeAt(const Layout& layout, size_t index) {
+const Layout* nodeAt(const Layout& layout, size_t index) {
   for (const Layout& child : layout.children) {
     if (index >= child.index && index < child.index + child.nodeCount) return nodeAt(child, index);
   }
-  return layout;
+  return &layout;
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ bool validateSorted(Job& job, const DeviceJob& onDevice) {
   validateOnDevice(batch, *job.layout, inputs.tables, inputs.ranges);
   const std::span found = batch.download(kernels::findDisorder(batch, inputs.rows), 1);
   if (const Status status = batch.fetchTotals(); status.problem != Problem::None)
-    refuse(nodeAt(*job.layout, status.node), static_cast<Flaw>(status.value));
+    refuse(*nodeAt(*job.layout, status.node), static_cast<Flaw>(status.value));
   return found[0] == 0;
 }
 
