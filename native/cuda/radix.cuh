@@ -100,7 +100,7 @@ class Tile {
   template <typename T, typename ValueIn, typename ArrayOf>
   __device__ void write(const ValueIn& valueIn, const ArrayOf& arrayOf) {
     // A tile of 16-byte values does not fit, so its slots go in two halves.
-    constexpr unsigned kAtOnce = std::min(sizeof(Shared::values) / sizeof(T), size_t{kTileItems});
+    constexpr unsigned kAtOnce = std::min(kTileItems * sizeof(uint64_t) / sizeof(T), size_t{kTileItems});
     T* sorted = reinterpret_cast<T*>(shared_.values);
     if (threadIdx.x < radix_) shared_.runs[threadIdx.x] = arrayOf(threadIdx.x) + (shift_ * sizeof(T));
     GX_UNROLL
