@@ -185,17 +185,23 @@ test.serial('thousands of calls and many clients leave nothing behind', async (t
     await mix(new RpcClient(node, service.address));
     await node.close();
   }
-  await mixMany(10);
   const holdings = () => service.ask('holdings');
+  await mixMany(10);
   // The one timer is that with which an open server keeps its process alive.
-  const [before, heap] = [{...(await holdings()), pooledBytes: 0, timers: 1}, await service.ask('heap')];
+  const before = {...(await holdings()), pooledBytes: 0, timers: 1};
 
-  await mixMany(30);
-  for (let i = 0; i < 8; i++) await visit();
-  await Promise.all(sequence(16).map(visit));
-  t.deepEqual(await settled(holdings, before), before);
+  async function heapAfterRound() {
+    await mixMany(30);
+    for (let i = 0; i < 8; i++) await visit();
+    await Promise.all(sequence(16).map(visit));
+    t.deepEqual(await settled(holdings, before), before);
+    return service.ask('heap');
+  }
+  // The first round adds more than a megabyte of compiled code.
+  const heap = await heapAfterRound();
+  const growth = (await heapAfterRound()) - heap;
   // A call that stayed would hold several kilobytes.
-  t.true((await service.ask('heap')) - heap < 3000 * 500);
+  t.true(growth < 3000 * 500, `${growth}`);
   t.is(getEventListeners(signal, 'abort').length, 0);
 });
 
