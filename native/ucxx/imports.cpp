@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <utility>
 
@@ -78,7 +79,8 @@ void redirectImports(std::initializer_list<std::string_view> libraries, std::ini
   auto visit = [&](const Library& library) {
     if (std::ranges::any_of(libraries, [&](auto name) { return library.isNamed(name); })) library.redirect(redirects);
   };
-  // The loader's lock is held meanwhile, so two threads never change the same page.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* visitor) {
         (*static_cast<decltype(visit)*>(visitor))(Library(*info));
