@@ -109,7 +109,10 @@ void ProgressThread::openLink(uint32_t id, Settings settings, const Device* devi
       if (device != nullptr) device->makeCurrent();
       // Linux would add up to 50 µs to each nap, which is longer than a GPU takes to copy a body.
       if (device != nullptr) prctl(PR_SET_TIMERSLACK, 1UL);
-      auto link = std::make_unique<Link>(id, contextFor(settings), events_);
+      ucxx::Context& context = contextFor(settings);
+      // The thread and the context keep some.
+      UcxDescriptors::reserve(kPassingDescriptors);
+      auto link = std::make_unique<Link>(id, context, events_);
       watch(epoll_, link->descriptor(), id);
       links_[id] = std::move(link);
       awake_.insert(id);
@@ -213,8 +216,8 @@ void ProgressThread::run() {
   }
   for (auto& [id, link] : std::exchange(links_, {})) startClosing(id, std::move(link));
   for (finishClosing(); !closing_.empty(); finishClosing()) std::this_thread::sleep_for(kNap);
-  contexts_.clear();
   asyncThread_.reset();
+  contexts_.clear();
   finished_.set_value_at_thread_exit();
 }
 

@@ -50,7 +50,7 @@ for (const side of ['server', 'client']) {
       const outcomes = await sweep(t, {
         kind,
         side,
-        amounts: sequence(kind === 'tls' ? 3 : 28),
+        amounts: sequence(kind === 'tls' ? 3 : 36),
         named: /ulimit -n/,
         launcher: ['prlimit', '--nofile=256'],
         squeeze: (party, free) => party.ask('leaveDescriptors', free),
